@@ -1,0 +1,95 @@
+"""A vectorized cost engine for tiled GEMM.
+
+Names load on first use, because JAX, xarray and Matplotlib dominate start-up.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tilecost.errors import InputError
+
+if TYPE_CHECKING:
+    from tilecost import analysis, export, plots, trace
+    from tilecost.analysis.calibration import calibrate
+    from tilecost.export.results import load, save
+    from tilecost.machine.loading import list_hardware, load_hardware
+    from tilecost.machine.spec import Hardware
+    from tilecost.models import snitch
+    from tilecost.models.base import Axis, Model, Output
+    from tilecost.models.gpu import grid
+    from tilecost.sweep import deepflow
+    from tilecost.sweep.api import evaluate, optimize
+    from tilecost.trace import read_trace
+    from tilecost.workloads.convolution import conv_gemms
+    from tilecost.workloads.reading import read_gemms
+    from tilecost.workloads.table import gemms
+    from tilecost.workloads.transformers import transformer_gemms
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "analysis": "analysis",
+    "deepflow": "sweep.deepflow",
+    "export": "export",
+    "grid": "models.gpu.grid",
+    "plots": "plots",
+    "snitch": "models.snitch",
+    "trace": "trace",
+}
+_HOMES = {
+    "Axis": "models.base",
+    "Hardware": "machine.spec",
+    "Model": "models.base",
+    "Output": "models.base",
+    "calibrate": "analysis.calibration",
+    "conv_gemms": "workloads.convolution",
+    "evaluate": "sweep.api",
+    "gemms": "workloads.table",
+    "list_hardware": "machine.loading",
+    "load": "export.results",
+    "load_hardware": "machine.loading",
+    "optimize": "sweep.api",
+    "read_gemms": "workloads.reading",
+    "read_trace": "trace",
+    "save": "export.results",
+    "transformer_gemms": "workloads.transformers",
+}
+
+__all__ = [
+    "Axis",
+    "Hardware",
+    "InputError",
+    "Model",
+    "Output",
+    "analysis",
+    "calibrate",
+    "conv_gemms",
+    "deepflow",
+    "evaluate",
+    "export",
+    "gemms",
+    "grid",
+    "list_hardware",
+    "load",
+    "load_hardware",
+    "optimize",
+    "plots",
+    "read_gemms",
+    "read_trace",
+    "save",
+    "snitch",
+    "trace",
+    "transformer_gemms",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"tilecost.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"tilecost.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'tilecost' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

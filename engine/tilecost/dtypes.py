@@ -1,0 +1,61 @@
+"""Element types: their widths, their spellings and the defaults that follow from them."""
+
+import re
+
+from tilecost.errors import unknown_name
+
+BITS = {
+    "fp64": 64,
+    "fp32": 32,
+    "tf32": 32,
+    "bf16": 16,
+    "fp16": 16,
+    "fp8": 8,
+    "fp6": 6,
+    "fp4": 4,
+    "int64": 64,
+    "int32": 32,
+    "int24": 24,
+    "int16": 16,
+    "int8": 8,
+    "int4": 4,
+}
+
+# Encodings of one width, and signedness, cost the same, so they share a name.
+_SPELLINGS = {
+    "fp64": r"(fp?|float)64|double",
+    "fp32": r"(fp?|float)32|float|single",
+    "tf32": r"(tf|xf|tfloat|tensorfloat)32",
+    "bf16": r"bf(loat)?16",
+    "fp16": r"(fp?|float)16|half",
+    "fp8": r"(mx)?(fp?|bf|b?float)8(e4m3|e5m2)?(fn)?(uz)?|f?(e4m3|e5m2)(fn)?(uz)?",
+    "fp6": r"(mx)?(fp?|bf|float)6(e2m3|e3m2)?(fn)?|f?(e2m3|e3m2)",
+    "fp4": r"(mx|nv)?(fp?|float)4(e2m1)?(fn)?(x2)?|f?e2m1",
+    **{name: rf"(u?int|[isu]){name[3:]}" for name in BITS if name.startswith("int")},
+}
+
+
+def canonical_dtype(spelling: object, *, place: str = "dtype") -> str:
+    """The name in `BITS` for a type as NumPy, JAX, PyTorch, CUTLASS or rocBLAS spells it."""
+    text = str(getattr(spelling, "__name__", spelling)).strip().lower()
+    bare = re.sub(r"^.*(\.|::)|_[rt]$|[-_ ]", "", text)
+    for name, pattern in _SPELLINGS.items():
+        if re.fullmatch(pattern, bare):
+            return name
+    raise unknown_name("dtype", text, BITS, place=place)
+
+
+def compute_dtype(dtype_a: str, dtype_b: str) -> str:
+    """The type whose rate a product runs at: the wider input, or A's at equal width."""
+    return dtype_b if BITS[dtype_b] > BITS[dtype_a] else dtype_a
+
+
+def default_output_dtype(dtype: str) -> str:
+    """C's type for inputs of `dtype`: the same, except that narrow floats give bf16."""
+    return "bf16" if dtype.startswith("fp") and BITS[dtype] <= 8 else dtype
+
+
+def default_accumulator_dtype(dtype: str) -> str:
+    """The partial sums' type for inputs of `dtype`: 32 bits of its kind, or 64 for 64-bit inputs."""
+    kind = "int" if dtype.startswith("int") else "fp"
+    return f"{kind}{max(BITS[dtype], 32)}"

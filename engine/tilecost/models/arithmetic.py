@@ -1,0 +1,76 @@
+"""Whole-number arithmetic that is exact on int64 and on float64, under NumPy and JAX."""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+
+import numpy as np
+
+from tilecost.models.base import Array
+
+
+def floor_div(xp: ModuleType, a: Array, b: Array) -> Array:
+    """⌊a / b⌋ for whole a ≥ 0 and b ≥ 1."""
+    if _integers(xp, a, b):
+        return a // b
+    # The half keeps a whole quotient clear of the reciprocal's rounding error.
+    return xp.floor((a + 0.5) * (1 / b))
+
+
+def ceil_div(xp: ModuleType, a: Array, b: Array) -> Array:
+    """⌈a / b⌉ for whole a ≥ 0 and b ≥ 1."""
+    if _integers(xp, a, b):
+        return (a + b - 1) // b
+    return xp.ceil((a - 0.5) * (1 / b))
+
+
+def whole_bytes(xp: ModuleType, elements: Array, bits: Array) -> Array:
+    """The bytes that hold `elements` packed values, rounded up."""
+    if _integers(xp, elements, bits):
+        return (elements >> 3) * bits + (((elements & 7) * bits + 7) >> 3)  # never larger than the result
+    return xp.ceil(elements * (bits / 8))
+
+
+def as_count(xp: ModuleType, value: Array, like: Array) -> Array:
+    """A whole-valued array, such as a machine's number or a flag, in the type of the counts `like`."""
+    return xp.asarray(value).astype(like.dtype)
+
+
+def pick(xp: ModuleType, code: Array, branches: Sequence[Callable[[], Array]]) -> Array:
+    """The value of branch number `code`. A static code builds that branch alone."""
+    if isinstance(code, int):
+        return branches[code]()
+    value = branches[0]()
+    for position, branch in enumerate(branches[1:], start=1):
+        value = xp.where(code == position, branch(), value)
+    return value
+
+
+def largest(xp: ModuleType, terms: Sequence[Array]) -> tuple[Array, Array]:
+    """The elementwise maximum of `terms`, and the position of the first term that reaches it."""
+    value, position = terms[0], 0
+    for at, term in enumerate(terms[1:], start=1):
+        position = xp.where(term > value, at, position)
+        value = xp.where(term > value, term, value)
+    return value, position
+
+
+def first_failure(xp: ModuleType, failures: Sequence[Array]) -> tuple[Array, Array]:
+    """`feasible` and `reason`: whether no test fails, and the position, from 1, of the first that does."""
+    feasible, reason = True, 0
+    for position, failed in reversed(list(enumerate(failures, start=1))):
+        feasible = feasible & xp.logical_not(failed)
+        reason = xp.where(failed, position, reason)
+    return feasible, reason
+
+
+def hold(xp: ModuleType, term: Array) -> Array:
+    """Compute a small term once. XLA would otherwise fuse it into, and repeat it across, the big broadcast."""
+    if xp is np:
+        return term
+    from jax import lax
+
+    return lax.optimization_barrier(term)
+
+
+def _integers(xp: ModuleType, a: Array, b: Array) -> bool:
+    return bool(xp.issubdtype(xp.result_type(a, b), xp.integer))

@@ -1,0 +1,1 @@
+"""The shipped hardware specs, one TOML file per machine."""
