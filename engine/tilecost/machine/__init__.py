@@ -1,0 +1,1 @@
+"""Hardware specs: their schema, loading, what-if changes and rooflines."""

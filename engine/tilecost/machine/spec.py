@@ -1,8 +1,14 @@
 """The schema of a hardware spec. Peaks are dense, and each field's name ends in its unit."""
 
+import os
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+import tomli_w
+from msgspec import Meta, Struct, to_builtins
+
+from tilecost.dtypes import canonical_dtype
+from tilecost.errors import InputError, unknown_name
+from tilecost.files import replacing
 
 SPEC_FORMAT = 1
 
@@ -57,3 +63,30 @@ class Hardware(Section, frozen=True, kw_only=True):
     levels: dict[str, Level]
     sources: dict[str, str] = {}  # noqa: RUF012 (dotted field -> where the figure was read)
     estimates: dict[str, str] = {}  # noqa: RUF012 (dotted field -> how it was estimated or fitted)
+
+    def peak(self, dtype: str = "bf16", *, achievable: bool = False) -> float:
+        """The chip's dense FLOP/s, or with `achievable` the part of it that a large GEMM sustains."""
+        rates = self.array.macs_per_cycle
+        name = canonical_dtype(dtype)
+        if name not in rates:
+            raise InputError(f"{self.name} does not support {name}. Its types are {', '.join(rates)}.")
+        fraction = self.array.achievable_fraction if achievable else 1.0
+        return 2 * self.cores * rates[name] * self.clock_hz * fraction
+
+    def bandwidth(self, level: str = "dram", *, achievable: bool = False) -> float:
+        """A level's bytes per second over all cores, or with `achievable` the part of it that is sustained."""
+        if level not in self.levels:
+            raise unknown_name("level", level, self.levels, place=self.name)
+        memory = self.levels[level]
+        copies = self.cores if memory.per_core else 1
+        fraction = memory.achievable_fraction if achievable else 1.0
+        return copies * memory.bandwidth_bytes_per_second * fraction
+
+    def to_toml(self) -> str:
+        """The text of a spec file that loads as an equal machine."""
+        return tomli_w.dumps(to_builtins(self))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the spec as a TOML file."""
+        with replacing(path) as draft:
+            draft.write_text(self.to_toml(), encoding="utf-8")
