@@ -51,17 +51,13 @@ def gemms(
     columns["label"] = np.frompyfunc(str, 1, 1)(np.asarray(label, dtype=object), out=np.empty(np.shape(label), object))
     columns["dtype"] = _dtype_names(dtype, "dtype")
     for name, given in zip(DTYPE_COLUMNS, (dtype_a, dtype_b, dtype_c, dtype_acc), strict=True):
-        if given is not None:
-            columns[name] = _dtype_names(given, name)
+        columns[name] = _dtype_names(given, name)
     columns["accumulate"] = _flags(accumulate)
     if measured_time is not None:
         columns["measured_time"] = _seconds(measured_time)
     length = _common_length(columns)
 
-    shared = columns.pop("dtype")
-    inputs = _map_distinct(compute_dtype, columns.setdefault("dtype_a", shared), columns.setdefault("dtype_b", shared))
-    columns.setdefault("dtype_c", _map_distinct(default_output_dtype, shared if dtype_a is None else inputs))
-    columns.setdefault("dtype_acc", _map_distinct(default_accumulator_dtype, inputs))
+    columns |= _with_default_dtypes(columns)
     variables = {
         name: ("gemm", np.broadcast_to(columns[name], length).copy(), _ATTRIBUTES.get(name, {}))
         for name in COLUMNS
@@ -89,8 +85,29 @@ def _map_distinct(function: Callable[..., str], *columns: NDArray[Any]) -> NDArr
 
 
 def _dtype_names(given: Any, place: str) -> NDArray[np.str_]:
-    column = np.asarray(given) if np.iterable(given) else np.array(canonical_dtype(given, place=place))
-    return _map_distinct(lambda spelling: canonical_dtype(spelling, place=place), column)
+    """Canonical names. An operand's type may be left empty, to take its default."""
+
+    def name(spelling: object) -> str:
+        return (
+            ""
+            if place != "dtype" and (spelling is None or str(spelling) == "")
+            else canonical_dtype(spelling, place=place)
+        )
+
+    is_list = np.iterable(given) and not isinstance(given, type)
+    return _map_distinct(name, np.asarray(given if is_list else name(given)))
+
+
+def _with_default_dtypes(columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[np.str_]]:
+    def filled(name: str, default: NDArray[np.str_]) -> NDArray[np.str_]:
+        return np.where(columns[name] == "", default, columns[name]) if (columns[name] != "").any() else default
+
+    a, b = filled("dtype_a", columns["dtype"]), filled("dtype_b", columns["dtype"])
+    inputs = _map_distinct(compute_dtype, a, b)
+    output = np.where(columns["dtype_a"] == "", columns["dtype"], inputs)
+    c = filled("dtype_c", _map_distinct(default_output_dtype, output))
+    partial_sums = filled("dtype_acc", _map_distinct(default_accumulator_dtype, inputs))
+    return dict(zip(DTYPE_COLUMNS, (a, b, c, partial_sums), strict=True))
 
 
 def _flags(given: ArrayLike) -> NDArray[np.bool_]:

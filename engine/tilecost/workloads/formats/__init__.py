@@ -1,0 +1,21 @@
+"""One module per format of shape file. To add one, write `recognises` and `read`, and list the module here."""
+
+from typing import Protocol
+
+from tilecost.workloads.document import Document
+from tilecost.workloads.formats import plain
+from tilecost.workloads.rows import Rows
+
+
+class Format(Protocol):
+    def recognises(self, document: Document) -> bool:
+        """Whether the content is of this format."""
+
+    def read(self, document: Document) -> Rows:
+        """The cells as written, with the heading that holds each column of a GEMM table."""
+
+
+# Tried in this order, so the most general comes last.
+FORMATS: dict[str, Format] = {
+    "plain": plain,
+}

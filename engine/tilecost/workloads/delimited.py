@@ -1,0 +1,107 @@
+"""Tables of separated values as people save them, split into rows that remember their lines."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from tilecost.errors import InputError
+from tilecost.workloads.rows import Rows, column_key, listing
+
+_SEPARATORS = ",\t;| "
+_HEADER_SEARCH_LINES = 10_000
+_LONE_NUMBER = re.compile(r"(?<![\w.:/-])\d+(?:\.\d+)?(?![\w.:/-])")
+
+
+def split_table(source: str, text: str) -> Rows | None:
+    """The rows under the first header of a shape table, or None if the text has no such header."""
+    stream = io.StringIO(text)
+    above = []
+    for line in islice(stream, _HEADER_SEARCH_LINES):
+        if header := _header(line):
+            break
+        above.append(line)
+    else:
+        return None
+    separator, headings = header
+    for number, line in enumerate(above, 1):
+        if sum(cell.strip(' "\n').isdecimal() for cell in line.split(separator)) >= 3 and not line.startswith("#"):
+            raise InputError(f"{source}, line {number}: this row stands above the header. Put the header first.")
+    frame = _split_rows(source, stream.read(), separator, len(headings), first_line=len(above) + 2)
+    frame, notes = _without_remarks(frame, headings)
+    _refuse_overflow(source, frame, headings)
+    return Rows(source, frame.iloc[:, : len(headings)].set_axis(headings, axis=1), notes=notes)
+
+
+def _header(line: str) -> tuple[str, list[str]] | None:
+    """The separator and headings, if `line` names two of m, n and k, or a SCALE-Sim feature map."""
+    if not re.search(r"\b[mnk]\b|ifmap", column_key(line[:20_000]).replace("_", " ")):
+        return None
+    for separator in _SEPARATORS:
+        joined = re.sub(r"(?<=\w) (?=\()", "", line) if separator == " " else line  # keeps "time (usec)" whole
+        headings = next(csv.reader([joined[:20_000].strip("\n")], delimiter=separator, skipinitialspace=True))
+        keys = [column_key(heading) for heading in headings]
+        sides = len({"m", "n", "k"} & set(keys))
+        if separator == " ":  # a title may mention m, n and k among its words
+            found = sides == 3 and not re.search(r"[,;:=×]|\b(x|and|by|of|the|in|for)\b", line)
+        else:
+            found = sides >= 2 or sum(key.startswith("ifmap") for key in keys) >= 2
+        if found and not (line.startswith("#") and len(keys[0].split("_")) > 2):
+            named = max(position for position, key in enumerate(keys) if key) + 1
+            return separator, headings[:named]
+    return None
+
+
+def _split_rows(source: str, body: str, separator: str, width: int, *, first_line: int) -> pd.DataFrame:
+    def reader(*, strict: bool) -> "csv._reader":
+        return csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=strict)
+
+    try:
+        records = list(map(tuple, reader(strict=False)))
+    except csv.Error:
+        records = []
+    lines = list(range(first_line, first_line + len(records)))
+    if len(records) < body.count("\n") + (body[-1:] not in "\n") or body.count('"') % 2:
+        # Some cell spans lines. A stray quote does that too, and would swallow the rows after it.
+        careful, lines = reader(strict=True), [first_line]
+        try:
+            lines.extend(first_line + careful.line_num for _ in careful)
+        except csv.Error as error:
+            raise InputError(f"{source}, line {lines[-1]}: {error}. Check that every quote is closed.") from None
+        lines.pop()
+    frame = pd.DataFrame(records, index=lines, dtype=object)
+    return frame.reindex(columns=range(max(width, frame.shape[1]))).astype(object).fillna("")
+
+
+def _without_remarks(frame: pd.DataFrame, headings: list[str]) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Drop blank rows, rules, comments, titles and repeated headers. Note any that might have been a GEMM."""
+    keys = [column_key(heading) for heading in headings]
+    side = next(position for position, key in enumerate(keys) if key in ("m", "n", "k") or key.startswith("ifmap"))
+    pairs = zip(frame[0].to_numpy(), frame[side].to_numpy(), strict=True)
+    suspects = np.flatnonzero([first[:1] == "#" or not size[:1].isdigit() for first, size in pairs])
+    remarks, doubtful = [], []
+    for position, row in zip(suspects, frame.iloc[suspects].to_numpy(), strict=True):
+        filled = [cell.strip() for cell in row if cell.strip(" \t\xa0-=:`")]
+        holds_sizes = len(_LONE_NUMBER.findall(" ".join(filled))) >= 3
+        comment = row[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]?", row[0])  # not a spreadsheet's #REF!
+        title = len(filled) == 1 and not holds_sizes and not filled[0][0].isdigit()
+        if not filled or comment or title or [column_key(cell) for cell in row[1 : len(keys)]] == keys[1:]:
+            if holds_sizes if comment else title and position > len(remarks):
+                doubtful.append(frame.index[position])
+            remarks.append(frame.index[position])
+    notes = (f"took {listing('line', doubtful)} for a title or comment, not a GEMM.",) if doubtful else ()
+    return (frame.drop(index=remarks) if remarks else frame), notes
+
+
+def _refuse_overflow(source: str, frame: pd.DataFrame, headings: list[str]) -> None:
+    """A cell beyond the header means that the row has shifted, as an unquoted 4,096 makes it."""
+    for column in range(len(headings), frame.shape[1]):
+        for line, cell in frame[column][frame[column] != ""].items():
+            if cell.strip() and not cell.lstrip().startswith("#"):
+                raise InputError(
+                    f"{source}, line {line}, column {column + 1}: {cell!r:.60} has no heading. "
+                    "Add one, or quote the cell that holds a separator."
+                )

@@ -1,0 +1,92 @@
+"""A source of shapes, with the views of it that formats share."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from tilecost.errors import InputError
+from tilecost.workloads.delimited import split_table
+from tilecost.workloads.rows import Rows, cell_text, column_key
+
+
+def parse_json(source: str, text: str) -> Any:
+    """A JSON document, or a list of the values in JSON Lines."""
+    try:
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise
+            # One array with the same line breaks, so that errors keep their line.
+            return json.loads(
+                "[" + "\n".join(f"{line}," if line.strip() else "" for line in text.strip().split("\n"))[:-1] + "]"
+            )
+    except json.JSONDecodeError as error:
+        place = f"{source}, line {error.lineno}, column {error.colno}"
+        raise InputError(f"{place}: not valid JSON ({error.msg}). Correct it there.") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{source}: the JSON is nested too deeply or holds a huge number. Simplify it.") from None
+
+
+@dataclass(frozen=True)
+class Document:
+    """The text of a file, or a DataFrame."""
+
+    source: str
+    text: str = ""
+    frame: pd.DataFrame | None = None
+
+    @cached_property
+    def head(self) -> str:
+        """Enough of the text to recognise it by."""
+        return self.text[:200_000]
+
+    @cached_property
+    def json(self) -> Any:
+        """The parsed text if it opens as JSON does, else None."""
+        opening = "".join(self.head[:1000].split())
+        return parse_json(self.source, self.text) if opening.startswith(("{", "[{", "[[", "[]")) else None
+
+    @cached_property
+    def table(self) -> Rows | None:
+        """The rows of a DataFrame, of JSON or of separated values, or None for any other text."""
+        if self.frame is not None:
+            return Rows(self.source, self.frame.astype(object).map(cell_text).rename(columns=str), "row")
+        if self.json is not None:
+            return _json_rows(self.source, self.json)
+        return split_table(self.source, self.text)
+
+    def has_columns(self, *keys: str) -> bool:
+        return self.table is not None and set(keys) <= set(self.table.keys)
+
+    def require_table(self) -> Rows:
+        if self.table is None:
+            raise InputError(f"{self.source}: found no header that names m, n and k. Add one, such as 'm,n,k'.")
+        return self.table
+
+
+def _json_rows(source: str, data: Any) -> Rows | None:
+    """Rows from a list of objects, an object of columns, one object, or an object that wraps one such list."""
+    if isinstance(data, dict) and "m" not in map(column_key, data):
+        lists = [value for value in data.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+        return _json_rows(source, lists[0]) if len(lists) == 1 else None
+    if isinstance(data, dict):
+        try:
+            data = pd.DataFrame(data, dtype=object).to_dict("records") if _has_columns(data) else [data]
+        except ValueError:
+            raise InputError(f"{source}: the columns differ in length. Give each one value per GEMM.") from None
+    for number, record in enumerate(data, 1):
+        if not isinstance(record, dict):
+            raise InputError(f'{source}, item {number}: {record!r:.60} has no names. Write {{"m": 1, "n": 2, "k": 3}}.')
+    keys = {key: column_key(key) for key in set().union(*data)}
+    records = [{keys[key]: value for key, value in record.items()} for record in data]
+    if not records:
+        return Rows(source, pd.DataFrame(columns=["m", "n", "k"]), "item")
+    return Rows.of(source, records, range(1, len(records) + 1), counted_in="item")
+
+
+def _has_columns(data: dict[str, Any]) -> bool:
+    return any(isinstance(value, list | dict) for key, value in data.items() if column_key(key) in ("m", "n", "k"))
