@@ -1,0 +1,1 @@
+"""Cost formulas. They import no xarray, files or plots."""

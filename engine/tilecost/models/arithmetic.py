@@ -30,6 +30,13 @@ def whole_bytes(xp: ModuleType, elements: Array, bits: Array) -> Array:
     return xp.ceil(elements * (bits / 8))
 
 
+def scale_up(xp: ModuleType, count: Array, factor: Array) -> Array:
+    """⌈count × factor⌉ for a float factor, in the type of `count`."""
+    # Shaving a few ulps keeps a whole product from being rounded up past itself.
+    scaled = xp.ceil(count * (factor * (1 - 2.0**-50))).astype(count.dtype)
+    return xp.where(factor == 1, count, scaled) if _integers(xp, count, count) else scaled
+
+
 def as_count(xp: ModuleType, value: Array, like: Array) -> Array:
     """A whole-valued array, such as a machine's number or a flag, in the type of the counts `like`."""
     return xp.asarray(value).astype(like.dtype)

@@ -1,6 +1,6 @@
 """What a cost model is: a pure array function of GEMMs, candidates and a machine, with its axes and outputs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -71,10 +71,33 @@ class Output:
     needs: tuple[str, ...] = ()  # spec fields without which it is NaN, and so cannot be an objective
 
 
+class Terms(Mapping[str, Array]):
+    """Named terms, each computed when first read. A search reads few, and NumPy would not drop the rest."""
+
+    def __init__(self) -> None:
+        self._formulas: dict[str, Callable[[], Array]] = {}
+        self._values: dict[str, Array] = {}
+
+    def __setitem__(self, name: str, formula: Callable[[], Array]) -> None:
+        self._formulas[name] = formula
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._values:
+            self._values[name] = self._formulas[name]()
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._formulas)
+
+    def __len__(self) -> int:
+        return len(self._formulas)
+
+
 class Model:
     """Subclass this and pass an instance as `model=`. Equal instances share compiled code."""
 
     name: ClassVar[str] = "custom"
+    checks_dtype: ClassVar[bool] = True  # refuse a GEMM whose dtype has no rate in the spec
 
     def axes(self, hardware: Hardware) -> Mapping[str, Axis]:
         """The candidate axes and their defaults on this machine. Ties fall back on this order."""
@@ -87,6 +110,10 @@ class Model:
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         """Every output, as an array expression in `xp`, which is `numpy` or `jax.numpy`."""
         raise NotImplementedError
+
+    def axes_given(self, hardware: Hardware, pinned: Mapping[str, Any]) -> Mapping[str, Axis]:
+        """`axes`, for a model whose defaults depend on the axes that the user set, as `pinned` holds them."""
+        return self.axes(hardware)
 
     def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
         """Raise `InputError` for input that the model cannot cost. Arrays are NumPy's and are not lined up."""

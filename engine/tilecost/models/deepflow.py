@@ -1,0 +1,203 @@
+"""DeepFlow's traffic and time model (nanocad-lab/DeepFlow at 6b6b7f5), errors included."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from types import ModuleType
+from typing import Literal, NamedTuple
+
+from tilecost.errors import InputError, unknown_name
+from tilecost.machine.spec import Hardware
+from tilecost.models.arithmetic import as_count, ceil_div, first_failure, floor_div, hold, largest, pick, whole_bytes
+from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, Terms, common_outputs
+from tilecost.models.orders import ORDERS, SIDES, is_innermost, running_order
+
+LEVELS = ("dram", "l2", "l1")
+DATAFLOWS = ("none", "best", "wst", "ast", "ost")
+DATAFLOW_AXIS = Axis("best", words=DATAFLOWS, aliases={"ws": "wst", "as": "ast", "os": "ost"})
+ORDER_BY_INNER_LOOP = {"k": "mnk", "n": "mkn", "m": "nkm"}
+
+_DEFAULT_SIDES = {"l2": tuple(2**power for power in range(7, 14)), "l1": (16, 32, 64, 128, 256), "l0": 16}
+_RESOURCES = ("array", "l1", "l2", "dram")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeepFlow(Model):
+    """DeepFlow's model. Upstream checks no capacity, and with `ties="upstream"` its own rule settles ties."""
+
+    name = "deepflow"
+    ties: Literal["traffic", "upstream"] = "traffic"
+    respect_capacity: bool = True
+
+    def __post_init__(self) -> None:
+        if self.ties not in ("traffic", "upstream"):
+            raise unknown_name("tie rule", self.ties, ("traffic", "upstream"), place="ties")
+
+    def axes(self, hardware: Hardware) -> Mapping[str, Axis]:
+        slowest_first = ("l0", "l1", "l2") if self.ties == "upstream" else ("l2", "l1", "l0")
+        axes = {
+            f"{level}_{side}": Axis(_DEFAULT_SIDES[level], long_name=f"{level} tile along {side}")
+            for level in slowest_first
+            for side in SIDES
+        }
+        return axes | {"order": Axis(tuple(ORDER_BY_INNER_LOOP.values()), words=ORDERS), "dataflow": DATAFLOW_AXIS}
+
+    def outputs(self, hardware: Hardware) -> Mapping[str, Output]:
+        overflows = [
+            f"{name} needs {{{name}_needed_bytes}} bytes but has {{{name}_capacity_bytes}}" for name in LEVELS[1:]
+        ]
+        outputs = common_outputs(reasons=overflows, bounds=("compute", *_RESOURCES))
+        outputs["array_bytes"] = Output("bytes", "register traffic")
+        outputs |= {f"{name}_bytes": Output("bytes", f"{name} traffic", count=True) for name in _RESOURCES[1:]}
+        outputs["flops"] = Output("flops", "operations", count=True)
+        for name in ("l1", "l2"):
+            outputs[f"{name}_utilization"] = Output("1", f"share of {name} that a tile takes")
+            outputs[f"{name}_needed_bytes"] = Output("bytes", f"room needed in {name}", count=True)
+        if self.ties == "upstream":
+            outputs["traffic_norm"] = Output("bytes", "hypotenuse of DRAM and L2 traffic")
+        return outputs
+
+    def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
+        terms = Terms()
+        sides = [_cut(xp, gemm, choice, side) for side in SIDES]
+        _add_traffic(terms, xp, gemm, sides, machine)
+        _add_time(terms, xp, sides, machine)
+        terms["array_bytes"] = partial(_array_bytes, xp, gemm, choice["dataflow"], machine)
+        terms["traffic_norm"] = lambda: xp.sqrt((1.0 * terms["dram_bytes"]) ** 2 + (1.0 * terms["l2_bytes"]) ** 2)
+        _add_capacity(terms, xp, gemm, sides, machine, self.respect_capacity)
+        return terms
+
+    def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
+        if tuple(hardware.levels) != LEVELS:
+            raise InputError(
+                f"deepflow needs the levels {', '.join(LEVELS)}, but {hardware.name} has {', '.join(hardware.levels)}."
+                " Use deepflow-a100 or deepflow-h100, or the loopnest model."
+            )
+
+    def tie_breakers(self, hardware: Hardware) -> Sequence[str]:
+        return ["traffic_norm"] if self.ties == "upstream" else [f"{name}_bytes" for name in reversed(_RESOURCES)]
+
+    def tie_tolerance(self) -> float:
+        # Upstream asks for equality; a few ulps allow for a compiler's reordering.
+        return 1e-15 if self.ties == "upstream" else super().tie_tolerance()
+
+    def identity(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Sequence[Array]:
+        sides = {side: _cut(xp, gemm, choice, side) for side in SIDES}
+        tiles = [(cut.l2, cut.l1, xp.minimum(choice[f"l0_{side}"], cut.l1)) for side, cut in sides.items()]
+        repeats = {side: cut.l1 < cut.extent for side, cut in sides.items()}
+        return [*sum(tiles, ()), running_order(choice["order"], repeats), choice["dataflow"]]
+
+    def tile_chains(self, hardware: Hardware) -> Mapping[str, Sequence[str]]:
+        return {side: [f"{level}_{side}" for level in _DEFAULT_SIDES] for side in SIDES}
+
+
+class _Cut(NamedTuple):
+    """One side of the GEMM under its clamped tiles."""
+
+    extent: Array
+    l2: Array
+    l1: Array
+    l2_tiles: Array
+    l1_tiles: Array  # every L2 tile is charged in full, edge tiles too
+    l2_reloads: Array  # of the operand that ignores this side: once if this is the inner loop
+    dram_reloads: Array
+
+
+def _cut(xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], side: str) -> _Cut:
+    extent = getattr(gemm, side)
+    l2 = xp.minimum(choice[f"l2_{side}"], extent)
+    l1 = xp.minimum(choice[f"l1_{side}"], l2)
+    l2_tiles = hold(xp, ceil_div(xp, extent, l2))
+    l1_tiles = hold(xp, l2_tiles * ceil_div(xp, l2, l1))
+    whole_l2_tiles = hold(xp, floor_div(xp, extent, l2))
+    inner = is_innermost(choice["order"], side)
+    return _Cut(extent, l2, l1, l2_tiles, l1_tiles, xp.where(inner, 1, l1_tiles), xp.where(inner, 1, whole_l2_tiles))
+
+
+def _bytes(xp: ModuleType, gemm: Gemm, elements: Array) -> Array:
+    """Upstream has one element size; here it is the wider input's."""
+    return whole_bytes(xp, elements, xp.maximum(gemm.bits_a, gemm.bits_b))
+
+
+def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, sides: Sequence[_Cut], machine: Machine) -> None:
+    m, n, k = sides
+
+    def l1_elements() -> Array:
+        inputs = k.l1_tiles * k.l1 * (m.l1 + n.l1)
+        outputs = k.l2_tiles * m.l1 * n.l1
+        return m.l1_tiles * n.l1_tiles * (inputs + outputs)
+
+    def l2_elements() -> Array:
+        padded_m, padded_n, padded_k = (side.l2_tiles * side.l2 for side in sides)
+        a = padded_m * padded_k * n.l2_reloads
+        b = padded_k * padded_n * m.l2_reloads
+        c = 2 * padded_m * padded_n * k.l2_reloads
+        return a + b + c
+
+    def dram_elements() -> Array:
+        problem_bytes = _bytes(xp, gemm, gemm.m * gemm.k + gemm.k * gemm.n + gemm.m * gemm.n)
+        a = gemm.m * gemm.k * n.dram_reloads
+        b = gemm.k * gemm.n * m.dram_reloads
+        c = hold(xp, xp.where(problem_bytes > machine["dram.capacity_bytes"], gemm.m * gemm.n, 0)) * k.dram_reloads
+        return a + b + c
+
+    terms["flops"] = lambda: gemm.batch * gemm.m * gemm.n * (2 * gemm.k - 1)
+    terms["l1_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, l1_elements())
+    terms["l2_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, l2_elements())
+    terms["dram_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, dram_elements())
+
+
+def _array_bytes(xp: ModuleType, gemm: Gemm, dataflow: Array, machine: Machine) -> Array:
+    x, y = (as_count(xp, machine[f"array.{side}"], gemm.m) for side in ("rows", "columns"))
+    wst, ast, ost = ceil_div(xp, gemm.m, x), ceil_div(xp, gemm.n, x), ceil_div(xp, gemm.k, y)
+    best = xp.maximum(xp.maximum(wst, ast), ost)
+    reuse = pick(xp, dataflow, [lambda: 1, lambda: best, lambda: wst, lambda: ast, lambda: ost])
+    flops = 1.0 * (gemm.m * gemm.n * (2 * gemm.k - 1))
+    element_bytes = xp.maximum(gemm.bits_a, gemm.bits_b) / 8
+    loads = flops * 2 * y / (x * (2 * y - 1)) * element_bytes
+    stores = flops / (reuse * (2 * y - 1)) * element_bytes
+    return hold(xp, gemm.batch * (loads + stores))
+
+
+def _add_time(terms: Terms, xp: ModuleType, sides: Sequence[_Cut], machine: Machine) -> None:
+    cores = machine["cores"]
+    peak = 2 * machine["array.macs_per_cycle"] * machine["clock_hz"] * cores * machine["array.achievable_fraction"]
+
+    def array_time() -> Array:
+        seconds = terms["array_bytes"] / (machine["array.bandwidth_bytes_per_second"] * cores)
+        return hold(xp, xp.where(xp.isnan(seconds), 0, seconds))  # a spec with no such figure sets no limit
+
+    def level_time(name: str) -> Array:
+        copies = cores if machine.per_core[LEVELS.index(name)] else 1
+        bandwidth = machine[f"{name}.bandwidth_bytes_per_second"] * machine[f"{name}.achievable_fraction"] * copies
+        seconds = terms[f"{name}_bytes"] * hold(xp, 1 / bandwidth)
+        if name == "l1":  # upstream shares it among the busy cores, although the bandwidth is already chip-wide
+            seconds = seconds / xp.minimum(cores, sides[0].l2_tiles * sides[1].l2_tiles * sides[2].l2_tiles)
+        return xp.where(seconds > terms["compute_time"], seconds + machine[f"{name}.latency_seconds"], 0)
+
+    limit = cache(lambda: largest(xp, [terms["compute_time"], array_time(), *map(level_time, _RESOURCES[1:])]))
+    terms["compute_time"] = lambda: hold(xp, terms["flops"] / peak)
+    terms["time"] = lambda: limit()[0] + machine["launch_seconds"]
+    terms["bound"] = lambda: limit()[1]
+
+
+def _add_capacity(
+    terms: Terms, xp: ModuleType, gemm: Gemm, sides: Sequence[_Cut], machine: Machine, respected: bool
+) -> None:
+    def needed_bytes(level: str) -> Array:
+        m, n, k = (getattr(side, level) for side in sides)
+        return _bytes(xp, gemm, m * k + k * n + m * n)
+
+    def utilization(level: str) -> Array:
+        return terms[f"{level}_needed_bytes"] / machine[f"{level}.capacity_bytes"]
+
+    @cache
+    def verdict() -> tuple[Array, Array]:
+        levels = LEVELS[1:] if respected else ()
+        return first_failure(xp, [terms[f"{name}_needed_bytes"] > machine[f"{name}.capacity_bytes"] for name in levels])
+
+    for level in LEVELS[1:]:
+        terms[f"{level}_needed_bytes"] = partial(needed_bytes, level)
+        terms[f"{level}_utilization"] = partial(utilization, level)
+    terms["feasible"] = lambda: verdict()[0]
+    terms["reason"] = lambda: verdict()[1]

@@ -1,0 +1,112 @@
+"""From a nest's counts to its bytes, time and energy."""
+
+from functools import cache, partial
+
+from tilecost.models.arithmetic import first_failure, hold, largest
+from tilecost.models.base import Array, Terms
+from tilecost.models.loopnest import traffic
+from tilecost.models.loopnest.array import Folds
+from tilecost.models.loopnest.tiling import Nest
+
+TRANSFERS = tuple((operand, direction) for operand in traffic.OPERANDS for direction in ("read", "write"))
+
+
+def cost_terms(nest: Nest) -> Terms:
+    """Every output of the model."""
+    terms, folds = Terms(), Folds(nest)
+    for level in range(nest.innermost + 1):
+        _add_level(terms, nest, folds, level)
+    _add_work(terms, nest, folds)
+    _add_time(terms, nest)
+    _add_losses(terms, nest, folds)
+    _add_energy(terms, nest)
+    _add_capacity(terms, nest)
+    return terms
+
+
+def _add_level(terms: Terms, nest: Nest, folds: Folds, level: int) -> None:
+    xp, machine = nest.xp, nest.machine
+    name = machine.levels[level]
+
+    @cache
+    def moved(operand: str) -> Array:
+        if level < nest.innermost:
+            return traffic.elements_brought_into(nest, operand, level + 1)
+        to_array = traffic.elements(nest, operand) * folds.passes(traffic.OPERANDS[operand][2])
+        if operand != "c":
+            return to_array
+        once_a_visit = traffic.elements_brought_into(nest, operand, level)
+        return xp.where(machine["array.keeps_partial_sums"] > 0, once_a_visit, to_array)
+
+    def transferred(operand: str, direction: str) -> Array:
+        return traffic.operand_bytes(nest, operand, direction, moved(operand))
+
+    copies = machine["cores"] if machine.per_core[level] else 1
+    bandwidth = machine[f"{name}.bandwidth_bytes_per_second"] * machine[f"{name}.achievable_fraction"] * copies
+    parts = {f"{name}_{operand}_{direction}_bytes": (operand, direction) for operand, direction in TRANSFERS}
+    for part, transfer in parts.items():
+        terms[part] = partial(transferred, *transfer)
+    terms[f"{name}_bytes"] = lambda: sum(terms[part] for part in parts)
+    terms[f"{name}_time"] = lambda: terms[f"{name}_bytes"] * hold(xp, 1 / bandwidth)
+    terms[f"{name}_energy"] = lambda: terms[f"{name}_bytes"] * machine[f"{name}.joules_per_byte"]
+
+
+def _add_work(terms: Terms, nest: Nest, folds: Folds) -> None:
+    gemm, machine = nest.gemm, nest.machine
+    macs_per_cycle = machine["cores"] * machine["array.macs_per_cycle"]
+    terms["macs"] = lambda: gemm.batch * gemm.m * gemm.n * gemm.k
+    terms["flops"] = lambda: 2 * terms["macs"]
+    terms["issued_macs"] = lambda: folds.issued_macs
+    terms["work_items"] = lambda: folds.work_items
+    terms["waves"] = lambda: folds.waves
+    terms["compute_cycles"] = lambda: folds.cycles
+    terms["utilization"] = lambda: terms["macs"] / (folds.cycles * macs_per_cycle)
+    terms["peak_fraction"] = lambda: terms["macs"] / (terms["time"] * machine["clock_hz"] * macs_per_cycle)
+    terms["lower_bound_bytes"] = lambda: traffic.lower_bound_bytes(nest)
+    terms["lower_bound_ratio"] = lambda: terms["dram_bytes"] / terms["lower_bound_bytes"]
+
+
+def _add_time(terms: Terms, nest: Nest) -> None:
+    xp, machine = nest.xp, nest.machine
+    limit = cache(lambda: largest(xp, [terms[f"{resource}_time"] for resource in ("compute", *machine.levels)]))
+    terms["cycle_time"] = lambda: hold(xp, 1 / (machine["clock_hz"] * machine["array.achievable_fraction"]))
+    terms["compute_time"] = lambda: terms["compute_cycles"] * terms["cycle_time"]
+    terms["launch_time"] = lambda: machine["launch_seconds"]
+    terms["stall_time"] = lambda: limit()[0] - terms["compute_time"]
+    terms["time"] = lambda: terms["launch_time"] + limit()[0]
+    terms["bound"] = lambda: limit()[1]
+
+
+def _add_losses(terms: Terms, nest: Nest, folds: Folds) -> None:
+    """Split the compute time into useful work and what padding, waves, and fill and drain add to it."""
+    xp, machine = nest.xp, nest.machine
+    terms["mac_time"] = lambda: terms["cycle_time"] / (machine["cores"] * machine["array.macs_per_cycle"])
+    terms["ideal_time"] = lambda: terms["macs"] * terms["mac_time"]
+    terms["padding_time"] = lambda: (terms["issued_macs"] - terms["macs"]) * terms["mac_time"]
+    terms["idle_time"] = lambda: xp.maximum(terms["compute_time"] - terms["issued_macs"] * terms["mac_time"], 0)
+    terms["waiting_steps"] = lambda: folds.wave_steps * machine["cores"] - folds.total_steps
+    terms["waiting_time"] = lambda: terms["waiting_steps"] * folds.rows * folds.columns * terms["mac_time"]
+    terms["wave_time"] = lambda: xp.clip(terms["waiting_time"], 0, terms["idle_time"])
+    terms["fill_time"] = lambda: terms["idle_time"] - terms["wave_time"]
+
+
+def _add_energy(terms: Terms, nest: Nest) -> None:
+    machine = nest.machine
+    terms["compute_energy"] = lambda: terms["macs"] * machine["array.joules_per_mac"]
+    terms["energy"] = lambda: sum(terms[f"{resource}_energy"] for resource in ("compute", *machine.levels))
+    terms["edp"] = lambda: terms["energy"] * terms["time"]
+
+
+def _add_capacity(terms: Terms, nest: Nest) -> None:
+    xp, machine = nest.xp, nest.machine
+    on_chip = machine.levels[1:]
+    for level, name in enumerate(on_chip, start=1):
+        terms[f"{name}_needed_bytes"] = partial(traffic.needed_bytes, nest, level)
+
+    @cache
+    def verdict() -> tuple[Array, Array]:
+        overflows = [terms[f"{name}_needed_bytes"] > machine[f"{name}.capacity_bytes"] for name in on_chip]
+        return first_failure(xp, overflows)
+
+    terms["feasible"] = lambda: verdict()[0]
+    terms["reason"] = lambda: verdict()[1]

@@ -1,0 +1,20 @@
+"""The shipped models, by name."""
+
+from importlib import import_module
+
+from tilecost.errors import InputError, unknown_name
+from tilecost.models.base import Model
+
+MODELS = {"loopnest": "Loopnest", "deepflow": "DeepFlow", "gpu": "Gpu", "snitch": "Snitch"}
+
+
+def find_model(model: str | Model) -> Model:
+    """The model of that name with its default options, or the instance as given."""
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str):
+        raise InputError(f"model is {model!r:.60}. Give a name, or an instance of a subclass of tilecost.Model.")
+    name = model.strip().lower()
+    if name not in MODELS:
+        raise unknown_name("model", model, MODELS)
+    return getattr(import_module(f"tilecost.models.{name}"), MODELS[name])()
