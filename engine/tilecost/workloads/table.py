@@ -55,7 +55,7 @@ def gemms(
     columns["accumulate"] = _flags(accumulate)
     if measured_time is not None:
         columns["measured_time"] = _seconds(measured_time)
-    length = _common_length(columns)
+    length = common_length(columns)
 
     columns |= _with_default_dtypes(columns)
     variables = {
@@ -129,7 +129,8 @@ def _seconds(given: ArrayLike) -> NDArray[np.float64]:
     return seconds
 
 
-def _common_length(columns: dict[str, NDArray[Any]]) -> int:
+def common_length(columns: dict[str, NDArray[Any]]) -> int:
+    """The length that the columns share, where one value stands for any length."""
     for name, column in columns.items():
         if column.ndim > 1:
             raise InputError(f"{name} has shape {column.shape}. Give one value or a flat list, for example by ravel().")
