@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ def _header(line: str) -> tuple[str, list[str]] | None:
 
 
 def _split_rows(source: str, body: str, separator: str, width: int, *, first_line: int) -> pd.DataFrame:
-    def reader(*, strict: bool) -> "csv._reader":
+    def reader(*, strict: bool) -> Any:
         return csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=strict)
 
     try:
@@ -82,7 +83,8 @@ def _without_remarks(frame: pd.DataFrame, headings: list[str]) -> tuple[pd.DataF
     side = next(position for position, key in enumerate(keys) if key in ("m", "n", "k") or key.startswith("ifmap"))
     pairs = zip(frame[0].to_numpy(), frame[side].to_numpy(), strict=True)
     suspects = np.flatnonzero([first[:1] == "#" or not size[:1].isdigit() for first, size in pairs])
-    remarks, doubtful = [], []
+    remarks: list[int] = []
+    doubtful: list[int] = []
     for position, row in zip(suspects, frame.iloc[suspects].to_numpy(), strict=True):
         filled = [cell.strip() for cell in row if cell.strip(" \t\xa0-=:`")]
         holds_sizes = len(_LONE_NUMBER.findall(" ".join(filled))) >= 3

@@ -10,7 +10,7 @@ from tilecost.errors import InputError, unknown_name
 from tilecost.files import read_text
 from tilecost.workloads.cells import SECONDS_PER_UNIT, folded
 from tilecost.workloads.document import Document
-from tilecost.workloads.formats import FORMATS, Format
+from tilecost.workloads.formats import FORMATS, Format, results
 from tilecost.workloads.rows import to_table
 
 _MIRRORED = (("m", "n"), ("dtype_a", "dtype_b"), ("block_m", "block_n"))
@@ -49,10 +49,11 @@ def read_gemms(
 
 def _open(source: object) -> Document:
     if isinstance(source, xr.Dataset):
-        columns = {name: column.values for name, column in source.variables.items() if column.dims == ("gemm",)}
-        return Document("Dataset", frame=pd.DataFrame(columns).drop(columns="time", errors="ignore"))
+        return Document("Dataset", frame=results.table_columns(source))
     if isinstance(source, pd.DataFrame):
         return Document("DataFrame", frame=source.reset_index() if any(source.index.names) else source)
+    if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".nc"):
+        return Document(os.fspath(source), frame=results.netcdf_columns(source))
     if isinstance(source, str | os.PathLike):
         return Document(os.fspath(source), read_text(source))
     raise InputError(f"source is {source!r:.60}. Give the path of a shape file, or a DataFrame.")

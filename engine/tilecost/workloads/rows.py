@@ -16,7 +16,8 @@ from tilecost.workloads import cells
 from tilecost.workloads.table import DTYPE_COLUMNS, gemms
 
 KERNEL_SIZES = ("block_m", "block_n", "block_k", "num_stages", "num_warps", "group_m", "split_k")
-EXTRA_COLUMNS = (*KERNEL_SIZES, "kernel", "layer", "tokens", "phase")
+TRANSFORMER_COLUMNS = ("layer", "tokens", "phase")
+_EXTRA_COLUMNS = (*KERNEL_SIZES, "kernel", *TRANSFORMER_COLUMNS)
 
 _PARSERS: dict[str, tuple[Callable[[str], Any], Any]] = {
     **dict.fromkeys(("m", "n", "k", "tokens", *KERNEL_SIZES), (cells.size, np.int64)),
@@ -40,6 +41,11 @@ def cell_text(value: object) -> str:
     return "" if absent else str(getattr(value, "__name__", value))
 
 
+def zero_as_unknown(time: str) -> str:
+    """Profilers write a time of 0 for a kernel that did not run."""
+    return "nan" if re.fullmatch(r"\s*0+([.,]0*)?\s*", time) else time
+
+
 @dataclass(frozen=True)
 class Rows:
     """Cells of text under their headings. The index says where each row stands in the source."""
@@ -56,8 +62,9 @@ class Rows:
 
     @classmethod
     def of(cls, source: str, records: Iterable[Mapping[str, Any]], places: Iterable[Any], **fields: Any) -> Self:
-        """Rows from one mapping each, whose keys need not agree."""
-        frame = pd.DataFrame(list(records), index=list(places), dtype=object)
+        """Rows from one mapping each, whose keys need not agree. Given `headings`, only those are kept."""
+        columns = list(fields["headings"].values()) if "headings" in fields else None
+        frame = pd.DataFrame(list(records), index=list(places), columns=columns, dtype=object)
         return cls(source, frame.map(cell_text), **fields)
 
     @property
@@ -127,7 +134,7 @@ def to_table(rows: Rows, *, dtype: str | None, time_unit: str | None, skip_unsup
     for note in notes:
         warnings.warn(f"{rows.source}: {note}", stacklevel=3)
 
-    extras = {name: ("gemm", columns.pop(name)) for name in EXTRA_COLUMNS if name in columns}
+    extras = {name: ("gemm", columns.pop(name)) for name in _EXTRA_COLUMNS if name in columns}
     columns["dtype"] = np.where(columns.get("dtype", "") == "", dtype or "bf16", columns.get("dtype", ""))
     if "beta" in columns:
         columns.setdefault("accumulate", columns.pop("beta"))

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from tilecost.workloads.document import Document
-from tilecost.workloads.formats import plain
+from tilecost.workloads.formats import cutlass, deepbench, plain, results, rocm_bench, rocm_yaml, scalesim, tunableop
 from tilecost.workloads.rows import Rows
 
 
@@ -17,5 +17,12 @@ class Format(Protocol):
 
 # Tried in this order, so the most general comes last.
 FORMATS: dict[str, Format] = {
+    "tunableop": tunableop,
+    "rocm-yaml": rocm_yaml,
+    "rocm-bench": rocm_bench,
+    "deepbench": deepbench,
+    "results": results,
+    "cutlass": cutlass,
+    "scalesim": scalesim,
     "plain": plain,
 }

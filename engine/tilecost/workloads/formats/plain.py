@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from tilecost.errors import InputError
 from tilecost.workloads.cells import SECONDS_PER_UNIT
 from tilecost.workloads.document import Document
-from tilecost.workloads.rows import KERNEL_SIZES, Rows
+from tilecost.workloads.rows import KERNEL_SIZES, TRANSFORMER_COLUMNS, Rows
 
 # Where a file has several spellings of a column, the first counts. BLAS libraries call the output D.
 SPELLINGS = {
@@ -34,12 +34,17 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document) -> Rows:
-    rows = document.require_table().naming(SPELLINGS)
+    return name_columns(document.require_table())
+
+
+def name_columns(rows: Rows) -> Rows:
+    """Tie every column that we know to its heading."""
+    rows = rows.naming(SPELLINGS)
     rows = rows.naming({name: (name,) for name in (*KERNEL_SIZES, "kernel")})
     if "batch" not in rows.headings and "a" not in rows.keys:  # beside an A, a B is an operand
         rows = rows.naming({"batch": ("b",)})
-    if "label" in rows.keys:  # then these describe a transformer's GEMMs
-        rows = rows.naming({name: (name,) for name in ("layer", "tokens", "phase") if "layer" in rows.keys})
+    if {"label", "layer"} <= set(rows.keys):
+        rows = rows.naming({name: (name,) for name in TRANSFORMER_COLUMNS})
     return _noting_misspellings(_with_times(rows))
 
 
