@@ -32,7 +32,9 @@ def folded(text: str) -> str:
 
 def size(text: str) -> int:
     """A positive whole number, written as 4096, 4096.0, 4.096e3, 4,096 or 4 096."""
-    plain = text if text.isdecimal() else folded(text)
+    plain = folded(text)
+    if plain.isdecimal() and len(plain) < 19 and int(plain):
+        return int(plain)
     if re.fullmatch(r"[1-9]\d{0,2}\.000", plain):
         raise ValueError(f"The point could mark thousands. Write {plain[:-4]} or {plain[:-4]}000.")
     if re.fullmatch(r"[1-9]\d{0,2}([, '_]\d{3})+(\.0*)?", plain):
@@ -40,12 +42,18 @@ def size(text: str) -> int:
     plain = plain.replace(",", ".")
     if re.fullmatch(_NUMBER, plain) and 1 <= (number := Decimal(plain)) < 2**63 and number == int(number):
         return int(number)
-    raise ValueError("Give a whole number from 1 up that fits int64, with no point between thousands.")
+    grouped = ", with no point between thousands" if re.search(r"\.\d{3}\b", plain) else ""
+    raise ValueError(f"Give a whole number from 1 up that fits int64{grouped}.")
 
 
 def count(text: str) -> int:
     """A size that is 1 when left out."""
     return size(text) if text.strip() else 1
+
+
+def setting(text: str) -> int:
+    """A kernel's setting, which is 0 where a row has none, as for a library call."""
+    return 0 if folded(text) in (*_UNKNOWN, "0", "0.0") else size(text)
 
 
 def dtype(text: str) -> str:

@@ -3,57 +3,75 @@
 import csv
 import io
 import re
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tilecost.errors import InputError
+from tilecost.workloads.cells import folded
 from tilecost.workloads.rows import Rows, column_key, listing
 
 _SEPARATORS = ",\t;| "
 _HEADER_SEARCH_LINES = 10_000
+_LONGEST_HEADER = 100_000
+_HASH_VALUE = re.compile(r"#[A-Z/0]+[!?]|#N/A|#\d+")  # a spreadsheet's error, or a name such as #1
 _LONE_NUMBER = re.compile(r"(?<![\w.:/-])\d+(?:\.\d+)?(?![\w.:/-])")
 
 
+class _Header(NamedTuple):
+    complete: bool  # it names all of m, n and k
+    line: int
+    separator: str
+    headings: list[str]
+
+
 def split_table(source: str, text: str) -> Rows | None:
-    """The rows under the first header of a shape table, or None if the text has no such header."""
-    stream = io.StringIO(text)
-    above = []
-    for line in islice(stream, _HEADER_SEARCH_LINES):
-        if header := _header(line):
-            break
-        above.append(line)
-    else:
+    """The rows under the header of a shape table, or None if the text has no such header."""
+    lines = text.split("\n", _HEADER_SEARCH_LINES)
+    header = _find_header(lines[:_HEADER_SEARCH_LINES])
+    if header is None:
         return None
-    separator, headings = header
-    for number, line in enumerate(above, 1):
-        if sum(cell.strip(' "\n').isdecimal() for cell in line.split(separator)) >= 3 and not line.startswith("#"):
+    _, header_line, separator, headings = header
+    for number, line in enumerate(lines[: header_line - 1], 1):
+        if _is_data(line, separator):
             raise InputError(f"{source}, line {number}: this row stands above the header. Put the header first.")
-    frame = _split_rows(source, stream.read(), separator, len(headings), first_line=len(above) + 2)
+    frame = _split_rows(source, "\n".join(lines[header_line:]), separator, len(headings), first_line=header_line + 1)
     frame, notes = _without_remarks(frame, headings)
     _refuse_overflow(source, frame, headings)
     return Rows(source, frame.iloc[:, : len(headings)].set_axis(headings, axis=1), notes=notes)
 
 
-def _header(line: str) -> tuple[str, list[str]] | None:
-    """The separator and headings, if `line` names two of m, n and k, or a SCALE-Sim feature map."""
-    if not re.search(r"\b[mnk]\b|ifmap", column_key(line[:20_000]).replace("_", " ")):
+def _find_header(lines: list[str]) -> _Header | None:
+    """The last header above the data, since a title may mention m, n and k too."""
+    found: list[_Header] = []
+    for number, line in enumerate(lines, 1):
+        if header := _as_header(line[:_LONGEST_HEADER], number):
+            found.append(header)
+        elif found and _is_data(line, max(found).separator):
+            break
+    return max(found, default=None)
+
+
+def _as_header(line: str, number: int) -> _Header | None:
+    if not re.search(r"\b[mnk]\b|ifmap", folded(line)):
         return None
     for separator in _SEPARATORS:
         joined = re.sub(r"(?<=\w) (?=\()", "", line) if separator == " " else line  # keeps "time (usec)" whole
-        headings = next(csv.reader([joined[:20_000].strip("\n")], delimiter=separator, skipinitialspace=True))
+        headings = next(csv.reader([joined], delimiter=separator, skipinitialspace=True))
         keys = [column_key(heading) for heading in headings]
         sides = len({"m", "n", "k"} & set(keys))
-        if separator == " ":  # a title may mention m, n and k among its words
-            found = sides == 3 and not re.search(r"[,;:=×]|\b(x|and|by|of|the|in|for)\b", line)
-        else:
-            found = sides >= 2 or sum(key.startswith("ifmap") for key in keys) >= 2
-        if found and not (line.startswith("#") and len(keys[0].split("_")) > 2):
-            named = max(position for position, key in enumerate(keys) if key) + 1
-            return separator, headings[:named]
+        complete = sides == 3 or sum(key.startswith("ifmap") for key in keys) >= 2
+        if (complete and not re.search("[,;=]", line)) if separator == " " else (complete or sides == 2):
+            start = int(separator == " " and headings[0] == "#")  # as numpy.savetxt writes a header
+            stop = max(position for position, key in enumerate(keys) if key) + 1
+            return _Header(complete, number, separator, headings[start:stop])
     return None
+
+
+def _is_data(line: str, separator: str) -> bool:
+    numbers = sum(bool(re.fullmatch(r"\d[\d.,e+]*", cell.strip(' "\t'))) for cell in line.split(separator))
+    return numbers >= 3 and not line.startswith("#")
 
 
 def _split_rows(source: str, body: str, separator: str, width: int, *, first_line: int) -> pd.DataFrame:
@@ -73,8 +91,9 @@ def _split_rows(source: str, body: str, separator: str, width: int, *, first_lin
         except csv.Error as error:
             raise InputError(f"{source}, line {lines[-1]}: {error}. Check that every quote is closed.") from None
         lines.pop()
-    frame = pd.DataFrame(records, index=lines, dtype=object)
-    return frame.reindex(columns=range(max(width, frame.shape[1]))).astype(object).fillna("")
+    width = max(width, max(map(len, records), default=0))
+    padded = [record + ("",) * (width - len(record)) for record in records]
+    return pd.DataFrame(padded, index=np.array(lines, np.int64), columns=range(width), dtype=object)
 
 
 def _without_remarks(frame: pd.DataFrame, headings: list[str]) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -88,7 +107,7 @@ def _without_remarks(frame: pd.DataFrame, headings: list[str]) -> tuple[pd.DataF
     for position, row in zip(suspects, frame.iloc[suspects].to_numpy(), strict=True):
         filled = [cell.strip() for cell in row if cell.strip(" \t\xa0-=:`")]
         holds_sizes = len(_LONE_NUMBER.findall(" ".join(filled))) >= 3
-        comment = row[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]?", row[0])  # not a spreadsheet's #REF!
+        comment = row[0].startswith("#") and not (_HASH_VALUE.fullmatch(row[0].strip()) and len(filled) > 1)
         title = len(filled) == 1 and not holds_sizes and not filled[0][0].isdigit()
         if not filled or comment or title or [column_key(cell) for cell in row[1 : len(keys)]] == keys[1:]:
             if holds_sizes if comment else title and position > len(remarks):

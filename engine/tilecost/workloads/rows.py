@@ -16,14 +16,16 @@ from tilecost.workloads import cells
 from tilecost.workloads.table import DTYPE_COLUMNS, gemms
 
 KERNEL_SIZES = ("block_m", "block_n", "block_k", "num_stages", "num_warps", "group_m", "split_k")
+KERNEL_WORDS = ("kernel", "raster")
 TRANSFORMER_COLUMNS = ("layer", "tokens", "phase")
-_EXTRA_COLUMNS = (*KERNEL_SIZES, "kernel", *TRANSFORMER_COLUMNS)
+_EXTRA_COLUMNS = (*KERNEL_SIZES, *KERNEL_WORDS, *TRANSFORMER_COLUMNS)
 
 _PARSERS: dict[str, tuple[Callable[[str], Any], Any]] = {
-    **dict.fromkeys(("m", "n", "k", "tokens", *KERNEL_SIZES), (cells.size, np.int64)),
+    **dict.fromkeys(("m", "n", "k", "tokens"), (cells.size, np.int64)),
+    **dict.fromkeys(KERNEL_SIZES, (cells.setting, np.int64)),
     **dict.fromkeys(("batch", "repeats"), (cells.count, np.int64)),
     **dict.fromkeys(("dtype", *DTYPE_COLUMNS), (cells.dtype, "U5")),
-    **dict.fromkeys(("label", "kernel", "layer", "phase"), (str.strip, object)),
+    **dict.fromkeys(("label", "layer", "phase", *KERNEL_WORDS), (str.strip, object)),
     "accumulate": (cells.flag, bool),
     "beta": (cells.nonzero, bool),
 }
@@ -121,6 +123,7 @@ def to_table(rows: Rows, *, dtype: str | None, time_unit: str | None, skip_unsup
         found = ", ".join(map(str.strip, rows.frame.columns))
         raise InputError(f"{rows.source}: no column is named {missing[0]!r} (found: {found:.200}). Give m, n and k.")
     columns, unsupported = _parse_columns(rows, rows.time_unit or time_unit)
+    _refuse_total(rows, columns)
     notes = list(rows.notes)
     if unsupported:
         named = _name_unsupported(rows, unsupported)
@@ -154,6 +157,13 @@ def _parse_columns(rows: Rows, time_unit: str | None) -> tuple[dict[str, Any], d
         columns[name][costed] = values
         unsupported |= {int(costed[position]): reason for position, reason in refused.items()}
     return columns, unsupported
+
+
+def _refuse_total(rows: Rows, columns: Mapping[str, Any]) -> None:
+    """A spreadsheet's row of sums would pass for one huge GEMM."""
+    m = columns["m"]
+    if len(m) > 1 and m[-1] == m[:-1].sum() and "label" in columns and "total" in columns["label"][-1].lower():
+        raise InputError(f"{rows.place(-1)}: this row is the total of the others, not a GEMM. Remove it.")
 
 
 def _name_unsupported(rows: Rows, unsupported: Mapping[int, str]) -> str:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from tilecost.errors import InputError
 from tilecost.workloads.cells import SECONDS_PER_UNIT
 from tilecost.workloads.document import Document
-from tilecost.workloads.rows import KERNEL_SIZES, TRANSFORMER_COLUMNS, Rows
+from tilecost.workloads.rows import KERNEL_SIZES, KERNEL_WORDS, TRANSFORMER_COLUMNS, Rows
 
 # Where a file has several spellings of a column, the first counts. BLAS libraries call the output D.
 SPELLINGS = {
@@ -40,7 +40,7 @@ def read(document: Document) -> Rows:
 def name_columns(rows: Rows) -> Rows:
     """Tie every column that we know to its heading."""
     rows = rows.naming(SPELLINGS)
-    rows = rows.naming({name: (name,) for name in (*KERNEL_SIZES, "kernel")})
+    rows = rows.naming({name: (name,) for name in (*KERNEL_SIZES, *KERNEL_WORDS)})
     if "batch" not in rows.headings and "a" not in rows.keys:  # beside an A, a B is an operand
         rows = rows.naming({"batch": ("b",)})
     if {"label", "layer"} <= set(rows.keys):

@@ -64,13 +64,16 @@ class Config:
 
     def size(self, key: str, otherwise: int | None = None, *, minimum: int = 1) -> int:
         """A whole number. Without `otherwise`, the config must have it."""
-        value, name = self.get(key), " or ".join(self._spellings(key))
+        value, spellings = self.get(key), self._spellings(key)
+        name = next((name for name in spellings if name in self.values), " or ".join(spellings))
         if value is None and otherwise is not None:
             return otherwise
         if value is None:
             raise InputError(f"{self.source}: {name} is missing, and a {self.model_type} model needs it. Add it.")
         if not re.fullmatch(r"\d{1,9}(\.0*)?", str(value).strip()) or float(value) < minimum:
-            raise InputError(f"{self.source}: {name} is {value!r:.60}. Give a whole number from {minimum} to 10⁹.")
+            raise InputError(
+                f"{self.source}: {name} is {value!r:.60}. Give a whole number of at least {minimum}, below 1e9."
+            )
         return int(float(value))
 
     def flag(self, key: str, otherwise: bool = False) -> bool:

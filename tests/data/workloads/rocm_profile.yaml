@@ -1,0 +1,2 @@
+- { rocblas_function: "rocblas_dgemm", M: 96, N: 1200, K: 40, beta: 1.0, call_count: 12 }
+- { function: matmul, M: 7, N: 11, K: 13, batch_count: 6, a_type: f32_r, b_type: f32_r, d_type: f32_r, compute_type: c_xf32_r }
