@@ -55,6 +55,7 @@ class Axis:
     kept: bool = False  # not a choice: `optimize` never reduces it
     static: bool = False  # a lone value reaches the model as a Python int, so unused branches are never built
     per_gemm: Callable[[Gemm], Array] | None = None  # the default in `evaluate`, where it depends on the GEMM
+    minimum: int = 1
     long_name: str = ""
 
 
@@ -65,6 +66,7 @@ class Output:
     units: str = ""
     long_name: str = ""
     count: bool = False
+    flag: bool = False  # true or false
     words: tuple[str, ...] = ()  # for a code; in an optimum, `{name}` in a word is filled from an output or a field
     dim: str | None = None  # with `labels`: the model returns one array per label, stacked on this dimension
     labels: tuple[str, ...] = ()
@@ -98,6 +100,7 @@ class Model:
 
     name: ClassVar[str] = "custom"
     checks_dtype: ClassVar[bool] = True  # refuse a GEMM whose dtype has no rate in the spec
+    reads_sections: ClassVar[bool] = True  # tables such as [gpu]; without them, more machines share compiled code
 
     def axes(self, hardware: Hardware) -> Mapping[str, Axis]:
         """The candidate axes and their defaults on this machine. Ties fall back on this order."""
@@ -156,7 +159,7 @@ def common_outputs(*, reasons: Sequence[str], bounds: Sequence[str]) -> dict[str
     """The four outputs of every model. `reasons` are the words for codes 1 and up."""
     return {
         "time": Output("seconds", "time"),
-        "feasible": Output(long_name="the candidate can run"),
+        "feasible": Output(long_name="the candidate can run", flag=True),
         "reason": Output(long_name="why the candidate cannot run", words=("", *reasons)),
         "bound": Output(long_name="limiting resource", words=tuple(bounds)),
     }

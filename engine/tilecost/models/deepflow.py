@@ -26,6 +26,7 @@ class DeepFlow(Model):
     """DeepFlow's model. Upstream checks no capacity, and with `ties="upstream"` its own rule settles ties."""
 
     name = "deepflow"
+    reads_sections = False
     ties: Literal["traffic", "upstream"] = "traffic"
     respect_capacity: bool = True
 

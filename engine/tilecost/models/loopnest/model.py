@@ -24,6 +24,7 @@ class Loopnest(Model):
     """Exact traffic, cycles, time and energy of a tiled loop nest, on any number of memory levels."""
 
     name = "loopnest"
+    reads_sections = False
 
     def axes(self, hardware: Hardware) -> Mapping[str, Axis]:
         axes = {}

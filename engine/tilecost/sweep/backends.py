@@ -1,0 +1,120 @@
+"""What differs between NumPy and JAX: compiling, loops, updates in place, and devices."""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tilecost.errors import unknown_name
+from tilecost.models.base import Array
+
+State = TypeVar("State")
+Kernel = Callable[["Backend", Any, Any], Any]  # (backend, static settings, arrays) -> arrays
+
+
+class Backend:
+    """NumPy: nothing is compiled, so chunks need no padding."""
+
+    name = "numpy"
+    xp: ModuleType = np
+    fixed_shapes = False
+
+    def workers(self) -> Sequence[Any]:
+        """The device of each thread that should share a sweep."""
+        return [None] * _cores()
+
+    def accelerated(self) -> bool:
+        return False
+
+    def run(self, kernel: Kernel, settings: Hashable, arrays: Any, device: Any) -> Any:
+        """The kernel's result, as NumPy arrays."""
+        with np.errstate(all="ignore"):  # infeasible candidates may divide by zero
+            return kernel(self, settings, arrays)
+
+    def loop(self, steps: Array, body: Callable[[Array, State], State], state: State) -> State:
+        for step in range(int(steps)):
+            state = body(step, state)
+        return state
+
+    def window(self, array: Array, start: Array, size: int) -> Array:
+        """`size` entries along axis 0."""
+        return array[start : start + size]
+
+    def write(self, array: Array, start: Array, values: Array, axis: int = 0) -> Array:
+        """`array` with `values` laid over it from `start` along `axis`."""
+        array[(slice(None),) * axis + (slice(start, start + values.shape[axis]),)] = values
+        return array
+
+    def scatter(self, array: Array, positions: Array, values: Array) -> Array:
+        """`array` with `values` at distinct `positions`; those past its end are dropped."""
+        inside = positions < len(array)
+        array[positions[inside]] = values[inside]
+        return array
+
+
+class Jax(Backend):
+    """JAX, in a 64-bit scope that leaves the user's settings alone."""
+
+    name = "jax"
+    fixed_shapes = True
+
+    def __init__(self) -> None:
+        import jax
+
+        self.jax, self.xp = jax, jax.numpy
+        self._jitted = cache(lambda kernel: jax.jit(kernel, static_argnums=(0, 1)))
+
+    def workers(self) -> Sequence[Any]:
+        devices = self._devices()
+        # XLA runs these loops best with a chunk to each core. On a GPU, threads hide transfers and labelling.
+        threads = min(_cores(), 6 * len(devices)) if self.accelerated() else _cores()
+        return [devices[thread % len(devices)] for thread in range(max(threads, len(devices)))]
+
+    def accelerated(self) -> bool:
+        return bool(self._devices()[0].platform != "cpu")
+
+    def run(self, kernel: Kernel, settings: Hashable, arrays: Any, device: Any) -> Any:
+        jax = self.jax
+        # Each scope holds for this thread alone. Results become NumPy arrays before it ends, or they would narrow.
+        with (
+            jax.enable_x64(True),
+            jax.default_device(device),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+            jax.transfer_guard("allow"),
+        ):
+            return jax.device_get(self._jitted(kernel)(self, settings, arrays))
+
+    def loop(self, steps: Array, body: Callable[[Array, State], State], state: State) -> State:
+        return self.jax.lax.fori_loop(0, steps, body, state)
+
+    def window(self, array: Array, start: Array, size: int) -> Array:
+        return self.jax.lax.dynamic_slice_in_dim(array, start, size)
+
+    def write(self, array: Array, start: Array, values: Array, axis: int = 0) -> Array:
+        return self.jax.lax.dynamic_update_slice_in_dim(array, values, start, axis)
+
+    def scatter(self, array: Array, positions: Array, values: Array) -> Array:
+        return array.at[positions].set(values, mode="drop")
+
+    def _devices(self) -> Sequence[Any]:
+        chosen = self.jax.config.jax_default_device
+        return self.jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
+
+
+_BACKENDS = {"jax": cache(Jax), "numpy": cache(Backend)}
+
+
+def find_backend(name: str) -> Backend:
+    if not isinstance(name, str) or name not in _BACKENDS:
+        raise unknown_name("backend", name, _BACKENDS)
+    return _BACKENDS[name]()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,131 @@
+"""Costs every candidate of a problem, with counts in exact int64."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilecost.errors import InputError
+from tilecost.models.base import Array, Output
+from tilecost.sweep.backends import Backend, find_backend
+from tilecost.sweep.labelled import combine
+from tilecost.sweep.packing import Chunk, Formula, Packer
+from tilecost.sweep.problem import Problem, describe_gemm
+from tilecost.sweep.runner import run_chunks
+
+# Up to these sizes every candidate is a row of its own, and so all such spaces share one compiled kernel.
+FLAT_LANDSCAPE = 2**16
+FLAT_CANDIDATES = 64
+
+
+@dataclass(frozen=True)
+class Report:
+    formula: Formula
+    outputs: tuple[tuple[str, str], ...]  # name and dtype
+    rank: int
+    counts: type = np.int64
+
+
+def cost_landscape(
+    problem: Problem, names: Sequence[str], backend: Backend, progress: bool | None
+) -> dict[str, NDArray[Any]]:
+    """The outputs `names` on the problem's dimensions; an output with a dimension of its own has that last."""
+    check_memory(problem, problem.dims, names)
+    row_dims, grid_dims, chunk_rows = _layout(problem, backend)
+    rows, grid = problem.size(row_dims), problem.shape(grid_dims)
+    outputs = {name: problem.outputs[name] for name in names}
+    results = {
+        name: np.empty((rows, *grid, *_own_shape(output)), stored_dtype(name, output))
+        for name, output in outputs.items()
+    }
+    packer = Packer(problem, row_dims, grid_dims)
+    report = Report(packer.formula, tuple((name, result.dtype.name) for name, result in results.items()), 1 + len(grid))
+    _refuse_overflow(problem, packer, row_dims, report, chunk_rows)
+
+    def work(chunk: range, device: Any) -> None:
+        inputs = packer.chunk(chunk, chunk_rows if backend.fixed_shapes else len(chunk))
+        for name, values in backend.run(_report, report, inputs, device).items():
+            results[name][chunk.start : chunk.stop] = values[: len(chunk)]
+
+    run_chunks(work, rows, chunk_rows, backend.workers(), progress)
+    shape = problem.shape(problem.dims)
+    return {name: result.reshape(*shape, *_own_shape(outputs[name])) for name, result in results.items()}
+
+
+def stored_dtype(name: str, output: Output) -> type:
+    if name == "feasible" or output.flag:
+        return np.bool_
+    return np.int8 if output.words else np.int64 if output.count else np.float64
+
+
+def check_memory(problem: Problem, dims: Sequence[str], names: Sequence[str]) -> None:
+    """Refuse a result on `dims` that would take more than half of this machine's memory."""
+    outputs = {name: problem.outputs[name] for name in names}
+    each = sum(
+        np.dtype(stored_dtype(name, output)).itemsize * prod(_own_shape(output)) for name, output in outputs.items()
+    )
+    entries = problem.size(dims)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**34
+    if entries * each > memory / 2:
+        sizes = " × ".join(f"{problem.sizes[dim]} {dim}" for dim in dims)
+        raise InputError(
+            f"The result has {entries:,} candidates ({sizes}) and needs {entries * each / 2**30:,.1f} GiB, more than"
+            f" half of this machine's {memory / 2**30:.1f} GiB of memory. Use optimize to keep only the best, narrow"
+            " `space`, ask evaluate for fewer `outputs`, or chunk the GEMM table and stream the result to Zarr."
+        )
+
+
+def _own_shape(output: Output) -> tuple[int, ...]:
+    return (len(output.labels),) if output.dim else ()
+
+
+def _layout(problem: Problem, backend: Backend) -> tuple[Sequence[str], Sequence[str], int]:
+    """The dimensions to chunk, the trailing ones to broadcast inside a chunk, and the rows of a chunk."""
+    dims, cases = problem.dims, len(problem.case_dims)
+    if problem.size(dims) <= FLAT_LANDSCAPE or problem.size(dims[cases:]) <= FLAT_CANDIDATES:
+        return dims, (), 2**14 if backend.accelerated() or not backend.fixed_shapes else 2**9
+    budget = 2**21 if backend.accelerated() else 2**15
+    split = next(at for at in range(cases, len(dims) + 1) if problem.size(dims[at:]) <= budget)
+    return dims[:split], dims[split:], max(1, budget // max(problem.size(dims[split:]), FLAT_CANDIDATES))
+
+
+def _report(backend: Backend, report: Report, chunk: Chunk) -> Mapping[str, Array]:
+    xp, formula = backend.xp, report.formula
+    values = {**formula.named(chunk.scalars(xp, chunk.changing), report.rank), **chunk.grids}
+    costs = formula.model.cost(xp, *formula.arguments(values, chunk.lists, report.counts))
+
+    def shaped(value: Array, dtype: str) -> Array:
+        if isinstance(value, list | tuple):
+            return xp.stack(xp.broadcast_arrays(*(shaped(entry, dtype) for entry in value)), axis=-1)
+        array = xp.asarray(value).astype(dtype)
+        return array.reshape((1,) * (report.rank - array.ndim) + array.shape)
+
+    return {name: shaped(formula.output(costs, name), dtype) for name, dtype in report.outputs}
+
+
+def _refuse_overflow(
+    problem: Problem, packer: Packer, row_dims: Sequence[str], report: Report, chunk_rows: int
+) -> None:
+    """Count the rows that come anywhere near int64 again in floats, which do not wrap."""
+    array, sizes = problem.hardware.array, [problem.columns.numbers[name] for name in ("batch", "m", "n", "k")]
+    headroom = max(2**14, 4 * array.rows * array.columns)  # for padding, and for bytes moved per multiply-add
+    near = combine(lambda batch, m, n, k: 1.0 * batch * m * n * k * headroom >= 2.0**63, *sizes)
+    if not near.values.any():
+        return
+    rows = np.flatnonzero(np.broadcast_to(near.along(row_dims), problem.shape(row_dims)))
+    counts = tuple((name, "float64") for name, output in problem.outputs.items() if output.count)
+    in_floats = Report(report.formula, counts, report.rank, np.float64)
+    for start in range(0, len(rows), chunk_rows):
+        some = rows[start : start + chunk_rows]
+        for name, values in find_backend("numpy").run(_report, in_floats, packer.chunk(some, len(some)), None).items():
+            largest = values.reshape(len(values), -1).max(axis=1)
+            if largest.max() >= 2.0**63:
+                gemm = int(np.unravel_index(some[np.argmax(largest)], problem.shape(row_dims))[0])
+                raise InputError(
+                    f"{describe_gemm(problem, gemm)}: {name} reaches {largest.max():.3g}, which passes int64. Split the"
+                    " GEMM and use repeats, or give larger tiles."
+                )

@@ -1,0 +1,154 @@
+"""The search kernel: the exact best candidates of each row, without holding its landscape.
+
+It takes a plain minimum over each distinct item, settles ties among only the items that reach the best, and opens
+the winning item to rank its candidates. Later places keep the opened items and strike out what was taken.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import prod
+from types import ModuleType
+
+import numpy as np
+
+from tilecost.models.arithmetic import hold
+from tilecost.models.base import Array
+from tilecost.sweep.backends import Backend
+from tilecost.sweep.packing import Chunk
+from tilecost.sweep.plan import Plan
+from tilecost.sweep.scoring import Candidates, Group
+
+Pool = list[Array]  # [row, candidate] each: the objective, the tie breakers, then the parts of the identity
+
+
+def search(backend: Backend, plan: Plan, chunk: Chunk) -> Array:
+    """[row, place]: each winner's index in the nominal space, infinite where no candidate is left."""
+    xp, size = backend.xp, plan.group_rows
+
+    def search_group(step: Array, winners: Array) -> Array:
+        start = step * size
+        scalars = chunk.scalars(xp, backend.window(chunk.changing, start, size))
+        grids = {
+            name: backend.window(grid, start, size) if len(grid) > 1 else grid for name, grid in chunk.grids.items()
+        }
+        group = Group(backend, plan, hold(xp, scalars), grids, chunk.lists)
+        real = start + xp.arange(len(scalars)) < chunk.rows
+        return backend.write(winners, start, _rank_items(group, real) if plan.item_dims else _rank_all(group))
+
+    winners = xp.full((len(chunk.changing), plan.goal.places), np.inf)
+    return backend.loop((chunk.rows + size - 1) // size, search_group, winners)
+
+
+def _rank_all(group: Group) -> Array:
+    xp = group.xp
+    pool = _opened(group, xp.zeros(len(group.scalars), np.int32))
+
+    def take(place: Array, objective: Array) -> tuple[Array, Array]:
+        return _take_best(group, [objective, *pool[1:]], _tie_limit(group, objective.min(axis=1)))
+
+    return _each_place(group, take, pool[0])
+
+
+def _rank_items(group: Group, real_rows: Array) -> Array:
+    backend, xp, places = group.backend, group.xp, group.plan.goal.places
+    (floors,) = _visit(group, group.distinct_items() & real_rows[:, None], 1, _floor)
+    rows, items = floors.shape
+    item_size, key_count = prod(group.plan.inner_shape), len(group.plan.goal.tie_breakers) + 1
+
+    def take(place: Array, state: tuple[Array, Pool]) -> tuple[Array, tuple[Array, Pool]]:
+        floors, pool = state
+        limit = _tie_limit(group, reduce(xp.minimum, [keys.min(axis=1) for keys in (floors, *pool[:1])]))
+        tied = floors <= limit[:, None]
+        keys = _visit(group, tied, key_count, lambda candidates, rows: _best_tied(xp, candidates, limit[rows]))
+        _, leading = _first_best(xp, tied, keys)
+        item = xp.where(leading, xp.arange(items, dtype=np.int32), 0).max(axis=1)
+        opened = _opened(group, item)
+        opened[0] = xp.where(tied.any(axis=1, keepdims=True), opened[0], np.inf)
+        if places > 1:
+            opened = [backend.write(old, place * item_size, new, axis=1) for old, new in zip(pool, opened, strict=True)]
+        winner, objective = _take_best(group, opened, limit)
+        return winner, (xp.where(leading, np.inf, floors), [objective, *opened[1:]])
+
+    pool_size = len(_opened(group, xp.zeros(rows, np.int32))) if places > 1 else 0
+    return _each_place(group, take, (floors, [xp.full((rows, places * item_size), np.inf) for _ in range(pool_size)]))
+
+
+def _each_place(group: Group, take: Callable[[Array, Array], tuple[Array, Array]], state: Array) -> Array:
+    backend, places = group.backend, group.plan.goal.places
+    if places == 1:
+        return take(0, state)[0][:, None]
+
+    def fill(place: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+        winner, state = take(place, carried[1])
+        return backend.write(carried[0], place, winner[:, None], axis=1), state
+
+    return backend.loop(places, fill, (group.xp.full((len(group.scalars), places), np.inf), state))[0]
+
+
+def _opened(group: Group, item: Array) -> Pool:
+    """Every candidate of one item of each row."""
+    xp = group.xp
+    candidates = group.candidates(xp.arange(len(item)), item[:, None], settle=False)
+    identity = candidates.identity() if group.plan.goal.places > 1 else []
+    return [hold(xp, keys[..., 0]) for keys in (candidates.objective(), *candidates.tie_breakers(), *identity)]
+
+
+def _take_best(group: Group, pool: Pool, limit: Array) -> tuple[Array, Array]:
+    """The winner's index, and the objective with the winner and all that count as it struck out."""
+    xp, identity_from = group.xp, len(group.plan.goal.tie_breakers) + 2
+    least, leading = _first_best(xp, pool[0] <= limit[:, None], pool[1:identity_from])
+    same = [part == xp.where(leading, part, -np.inf).max(axis=1, keepdims=True) for part in pool[identity_from:]]
+    return least[-1], xp.where(reduce(xp.logical_and, same, True), np.inf, pool[0])
+
+
+def _tie_limit(group: Group, best: Array) -> Array:
+    """The worst objective that ties with `best`; nothing ties when nothing is left."""
+    return group.xp.where(best < np.inf, best + abs(best) * group.plan.goal.tolerance, -np.inf)
+
+
+def _floor(candidates: Candidates, rows: Array) -> list[Array]:
+    return [candidates.objective().min(axis=1)]
+
+
+def _best_tied(xp: ModuleType, candidates: Candidates, limit: Array) -> list[Array]:
+    return _first_best(xp, candidates.objective() <= limit[:, None, None], candidates.tie_breakers())[0]
+
+
+def _first_best(xp: ModuleType, running: Array, keys: Sequence[Array]) -> tuple[list[Array], Array]:
+    """Along axis 1, the keys of the lexicographically least entry that is `running`, and a mask of where it is."""
+    least = []
+    for key in keys:
+        contending = hold(xp, xp.where(running, key, np.inf))
+        least.append(contending.min(axis=1))
+        running = (contending == least[-1][:, None]) & (contending < np.inf)
+    return least, running
+
+
+def _visit(group: Group, wanted: Array, results: int, score: Callable[[Candidates, Array], list[Array]]) -> list[Array]:
+    """`score` of the `wanted` [row, item] alone, infinite elsewhere.
+
+    Each row's wanted items are packed into blocks of lanes, and the loop runs over only the blocks that are filled.
+    """
+    backend, xp, lanes, blocks = group.backend, group.xp, group.plan.lanes, group.plan.blocks
+    rows, items = wanted.shape
+    counts = xp.cumsum(wanted, axis=1, dtype=np.int32)
+    row_blocks = (counts[:, -1] + lanes - 1) // lanes
+    ends = xp.cumsum(row_blocks, dtype=np.int32)
+    slots = (ends - row_blocks)[:, None] * lanes + counts - 1
+    steps = (ends[-1] + blocks - 1) // blocks
+    if not backend.fixed_shapes:
+        blocks = max(1, min(blocks, int(ends[-1])))
+    capacity = -(-rows * -(-items // lanes) // blocks) * blocks
+    item_numbers = xp.broadcast_to(xp.arange(items, dtype=np.int32), wanted.shape)
+    targets = xp.where(wanted, slots, capacity * lanes)
+    packed = backend.scatter(xp.zeros(capacity * lanes, np.int32), targets.ravel(), item_numbers.ravel())
+    packed = packed.reshape(capacity, lanes)
+    block_rows = xp.minimum(xp.searchsorted(ends, xp.arange(capacity, dtype=np.int32), side="right"), rows - 1)
+
+    def visit_blocks(step: Array, scores: list[Array]) -> list[Array]:
+        some_rows, some_items = (backend.window(array, step * blocks, blocks) for array in (block_rows, packed))
+        new = score(group.candidates(some_rows, some_items, settle=True), some_rows)
+        return [backend.write(old, step * blocks, values) for old, values in zip(scores, new, strict=True)]
+
+    scores = backend.loop(steps, visit_blocks, [xp.zeros((capacity, lanes)) for _ in range(results)])
+    return [hold(xp, xp.where(wanted, values.ravel()[xp.maximum(slots, 0)], np.inf)) for values in scores]
