@@ -120,6 +120,11 @@ def label_powers_of_two(axis: Axis, name: str, units: str = "") -> None:
         axis.set_major_formatter(FuncFormatter(lambda value, _: binary_size(value)))
 
 
+def quantity(value: float, units: str) -> str:
+    """A value to three figures, with an SI prefix: "2.04 TB/s"."""
+    return EngFormatter(unit=_SYMBOLS.get(units, units))(float(f"{value:.3g}"))
+
+
 def binary_size(size: float) -> str:
     """A capacity as people write it: "228 KiB"."""
     power = min(max(int(size).bit_length() - 1, 0) // 10, len(_BINARY_UNITS) - 1)

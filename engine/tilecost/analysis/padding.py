@@ -1,0 +1,89 @@
+"""Slightly larger shapes that run faster than the ones given."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from tilecost.checks import whole_numbers
+from tilecost.errors import InputError
+from tilecost.machine.loading import HardwareLike, load_hardware
+from tilecost.sweep.api import optimize
+
+_SIDES = "mnk"
+_MULTIPLES = (8, 16, 32, 64, 128, 256)
+_TIE = 1e-9
+
+
+def shape_advice(
+    gemms: xr.Dataset,
+    hardware: HardwareLike,
+    *,
+    sides: str = "mnk",
+    multiples: Sequence[int] = _MULTIPLES,
+    max_growth: float = 0.125,
+    **options: Any,
+) -> xr.Dataset:
+    """For each GEMM, the fastest shape among those with `sides` rounded up to any of `multiples`.
+
+    A side grows by at most the fraction `max_growth`, or to the smallest multiple. Of equally fast shapes the smallest
+    wins, so a GEMM that padding cannot help keeps its shape, with a `speedup` of 1. The copy that pads the operands is
+    not counted. `options` go to `optimize`; the model defaults to `gpu`, which knows about alignment, on a GPU.
+    """
+    _check(sides, max_growth, options)
+    hardware = load_hardware(hardware)
+    options.setdefault("model", "loopnest" if hardware.gpu is None else "gpu")
+    steps = np.unique(whole_numbers(multiples, "multiples"))
+    row, shapes = _nearby_shapes(gemms, sides, steps, max_growth)
+    nearby = gemms.isel(gemm=row).drop_vars("measured_time", errors="ignore").assign_coords(gemm=np.arange(len(row)))
+    nearby = nearby.assign({side: nearby[side].copy(data=shapes[:, at]) for at, side in enumerate(_SIDES)})
+    best = optimize(nearby, hardware, **options)
+    if best["time"].ndim > 1:
+        raise InputError(f"shape_advice needs one time per shape, not one per {best['time'].dims[1]}. Pin that axis.")
+
+    times, work = best["time"].values, shapes.prod(axis=1, dtype=np.float64)
+    given = np.searchsorted(row, np.arange(gemms.sizes["gemm"]))
+    fastest = np.fmin.reduceat(times, given)
+    slower = ~(times <= fastest[row] * (1 + _TIE))
+    winner = np.lexsort([work, slower, row])[given]
+    advice = {
+        **{f"padded_{side}": (shapes[winner, at], {"long_name": f"advised {side}"}) for at, side in enumerate(_SIDES)},
+        "time": (times[given], {"long_name": "time as given", "units": "seconds"}),
+        "padded_time": (times[winner], {"long_name": "time when padded", "units": "seconds"}),
+        "speedup": (times[given] / times[winner], {"long_name": "time as given over time when padded"}),
+        "extra_work": (work[winner] / work[given] - 1, {"long_name": "added multiply-adds, as a fraction"}),
+        "feasible": (best["feasible"].values[winner], {"long_name": "the advised shape can run"}),
+    }
+    return xr.Dataset({name: ("gemm", *column) for name, column in advice.items()}, gemms.variables, best.attrs)
+
+
+def _check(sides: str, max_growth: float, options: dict[str, Any]) -> None:
+    if not sides or not set(sides) <= set(_SIDES):
+        raise InputError(f'sides is {sides!r}. Give the letters of those that may grow, such as "n" or "mnk".')
+    if not max_growth >= 0:
+        raise InputError(f"max_growth is {max_growth}. Give a fraction of 0 or more, such as 0.125.")
+
+
+def _nearby_shapes(
+    gemms: xr.Dataset, sides: str, steps: NDArray[np.int64], max_growth: float
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct shapes to try and each one's row of the table. A row's shapes start with its own."""
+    choices = []
+    for side in _SIDES:
+        size = gemms[side].values[:, None]
+        rounded = -(-size // steps) * steps if side in sides else size
+        allowed = rounded <= np.maximum(size * (1 + max_growth), rounded[:, :1])
+        sizes = np.sort(np.hstack([size, np.where(allowed, rounded, size)]), axis=1)
+        choices.append((sizes.T, (np.diff(sizes, axis=1, prepend=0) > 0).T))
+
+    found = []
+    for picks in product(*(zip(*choice, strict=True) for choice in choices)):
+        sizes, is_new = zip(*picks, strict=True)
+        rows = np.flatnonzero(np.all(is_new, axis=0))
+        found.append(np.column_stack([rows, *(size[rows] for size in sizes)]))
+    table = np.concatenate(found)
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    return table[:, 0], table[:, 1:]

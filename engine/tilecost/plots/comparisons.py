@@ -1,0 +1,93 @@
+"""Dataflows side by side, and what raising each hardware parameter gains."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+
+from tilecost.analysis.inputs import numeric, only_dims, per_gemm
+from tilecost.errors import InputError
+from tilecost.plots import style
+from tilecost.plots.labels import described, row_names, title
+
+_MOST_ROWS = 30
+_WORDS = {"ws": "weight-stationary", "os": "output-stationary", "is": "input-stationary"}
+_TIE = 1e-9
+
+
+@style.styled
+def dataflows(result: xr.Dataset, ax: Axes | None = None, *, value: str = "time") -> Axes:
+    """Each dataflow's `value` over the best dataflow's, for a result of `optimize(..., keep=["dataflow"])`.
+
+    A few GEMMs get a row each. For many, a curve gives the share of GEMMs within each ratio of the best.
+    """
+    result = per_gemm(result, "dataflows")
+    if "dataflow" not in result.dims:
+        raise InputError('The result has no dimension "dataflow". Optimize with keep=["dataflow"].')
+    result = only_dims(result, ["gemm", "dataflow"], "dataflows")
+    values = numeric(result, value).where(result["feasible"]).transpose("dataflow", "gemm").values
+    ratios = values / np.fmin.reduce(values, axis=0)
+    names = [style.plain(_WORDS.get(word, word)) for word in result["dataflow"].values]
+
+    rows = result.sizes["gemm"]
+    ax = style.axes_for(ax, (8.0, 1.6 + 0.34 * max(rows, 3)) if rows <= _MOST_ROWS else None)
+    if rows <= _MOST_ROWS:
+        _dot_rows(ax, ratios, names, row_names(result))
+    else:
+        _profiles(ax, ratios, names)
+    worst = np.fmax.reduce(ratios.ravel(), initial=1.1)
+    ax.set(xscale="log", xlim=(worst**-0.04, worst**1.04))
+    style.label_axis(ax.xaxis, f"{described(result[value])[0]} over the best dataflow's", "×")
+    title(ax, "Dataflows", result)
+    return ax
+
+
+def _dot_rows(ax: Axes, ratios: NDArray[np.float64], names: list[str], rows: list[str]) -> None:
+    for index, name in enumerate(names):
+        heights = np.arange(len(rows)) + 0.66 * ((index + 0.5) / len(names) - 0.5)
+        look = style.series(index) | {"linestyle": "none"}
+        ax.hlines(heights, 1, ratios[index], color=look["color"], linewidth=1)
+        ax.plot(ratios[index], heights, label=name, **look)
+    ax.set_yticks(range(len(rows)), rows)
+    ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
+    ax.grid(False, axis="y")
+    style.legend_beside(ax)
+
+
+def _profiles(ax: Axes, ratios: NDArray[np.float64], names: list[str]) -> None:
+    count = ratios.shape[1]
+    for index, name in enumerate(names):
+        label = f"{name}: best or tied on {np.mean(ratios[index] <= 1 + _TIE):.0%}"
+        look = style.series(index) | {"marker": None}
+        ax.step(np.sort(ratios[index]), np.arange(1, count + 1) / count, where="post", label=label, **look)
+    ax.set(ylim=(0, 1.02), ylabel=f"share of {count:,} GEMMs within that ratio (%)")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.legend(loc="lower right")
+
+
+@style.styled
+def sensitivity(gains: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """The gain from changing each parameter, for a result of `analysis.sensitivity`: a bar for each token count."""
+    gain = numeric(gains, "gain")
+    table = gain.transpose(..., "parameter").values.reshape(-1, gain.sizes["parameter"])
+    others = [str(dim) for dim in gain.dims if dim != "parameter"]
+    cases = np.ndindex(*(gain.sizes[dim] for dim in others))
+
+    ax = style.axes_for(ax, (8.0, 1.4 + table.shape[1] * (0.16 + 0.16 * len(table))))
+    height = 0.8 / len(table)
+    for index, (case, ratios) in enumerate(zip(cases, table, strict=True)):
+        label = style.plain(", ".join(f"{dim} = {gain[dim].values[at]}" for dim, at in zip(others, case, strict=True)))
+        rows = np.arange(len(ratios)) - 0.4 + height * (index + 0.5)
+        bars = ax.barh(rows, ratios - 1, height, left=1, label=label, **style.fill(index))
+        ax.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=3, fontsize=8)
+    ax.axvline(1, color=style.INK, linewidth=0.8)
+    ax.set_yticks(range(table.shape[1]), [style.plain(name) for name in gain["parameter"].values])
+    ax.use_sticky_edges = False
+    ax.margins(x=0.1)
+    ax.set_ylim(table.shape[1] - 0.5, -0.5)
+    ax.grid(False, axis="y")
+    style.label_axis(ax.xaxis, described(gain)[0], "×")
+    title(ax, "What is worth raising", gains)
+    style.legend_beside(ax)
+    return ax

@@ -1,0 +1,104 @@
+"""Names for rows and titles, and labels placed so that they cover nothing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+from numpy.typing import ArrayLike
+
+from tilecost.plots.style import INK, MUTED, plain
+
+_DIRECTIONS = ((1, -1), (0, -1), (1, 0), (1, 1), (0, 1), (-1, 0), (-1, 1), (-1, -1))
+_DISTANCES = (5, 13, 23, 35, 48)  # points
+_MARKER_PIXELS = 4
+
+
+def row_names(result: xr.Dataset, dim: str = "gemm") -> list[str]:
+    """Each row's label, or its shape; on another dimension, its values."""
+    if dim != "gemm":
+        return [plain(value, 32) for value in result[dim].values]
+    names = [plain(label, 32) or shape for label, shape in zip(result["label"].values, _shapes(result), strict=True)]
+    if "tokens" in result.coords and len(np.unique(result["tokens"])) > 1:
+        return [f"{name} @ {tokens}" for name, tokens in zip(names, result["tokens"].values, strict=True)]
+    return names
+
+
+def title(ax: Axes, subject: str, result: xr.Dataset) -> None:
+    """Say what is drawn, and for which machine and model."""
+    hardware, model = result.attrs.get("hardware"), result.attrs.get("model")
+    ax.set_title(subject + (f" on {plain(hardware, 30)}" if hardware else "") + (f" ({plain(model)})" if model else ""))
+
+
+def described(array: xr.DataArray) -> tuple[str, str]:
+    """The name and units with which to label an array's axis."""
+    return str(array.attrs.get("long_name") or array.name), str(array.attrs.get("units", ""))
+
+
+def say_nothing_to_draw(ax: Axes, why: str) -> None:
+    """Say in the middle of the axes why they are empty."""
+    ax.text(0.5, 0.5, why, transform=ax.transAxes, ha="center", va="center", color=MUTED)
+
+
+class Labeller:
+    """Puts each label at the first of its places that is free. Make it once scales, limits and legend are set."""
+
+    def __init__(self, ax: Axes, markers: ArrayLike = ()) -> None:
+        figure: Any = ax.get_figure()
+        if engine := figure.figure.get_layout_engine():
+            engine.execute(figure.figure)
+        self.ax = ax
+        centres = ax.transData.transform(np.reshape(markers, (-1, 2)))
+        self.taken = [Bbox([centre, centre]).padded(_MARKER_PIXELS) for centre in centres]
+
+    def avoid_line(self, xs: ArrayLike, ys: ArrayLike, per_segment: int = 150) -> None:
+        """Keep later labels off the straight segments through these points."""
+        corners = self.ax.transData.transform(np.column_stack([xs, ys]))
+        along = np.linspace(corners[:-1], corners[1:], per_segment).reshape(-1, 2)
+        self.taken += [Bbox([point, point]).padded(0.5) for point in along]
+
+    def place(self, text: str, places: Iterable[dict[str, Any]], *, always: bool = False) -> Text | None:
+        """Write at the first free one of `places`, keywords of `annotate`. With `always`, fall back on the first."""
+        places = list(places)
+        frame = self.ax.get_window_extent()
+        for place in places:
+            label = self._annotate(text, place)
+            label.update_positions(None)
+            box = Text.get_window_extent(label).padded(1)  # the words alone, without any leader line
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(self.taken):
+                self.taken.append(box)
+                return label
+            label.remove()
+        return self._annotate(text, places[0]) if always else None
+
+    def name_points(self, points: Sequence[Any], names: Sequence[str]) -> None:
+        """Write each name beside its point. A name with no room is left out."""
+        for point, name in zip(points, names, strict=True):
+            self.place(name, _around(tuple(point)))
+
+    def _annotate(self, text: str, place: dict[str, Any]) -> Any:
+        options = {"textcoords": "offset points", "fontsize": 8, "color": INK} | place
+        label = self.ax.annotate(text, **options)
+        label.set_in_layout(False)
+        return label
+
+
+def _around(point: tuple[float, ...]) -> Iterator[dict[str, Any]]:
+    leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
+    for distance in _DISTANCES:
+        for right, up in _DIRECTIONS:
+            yield {
+                "xy": point,
+                "xytext": (right * distance, up * distance),
+                "ha": ("center", "left", "right")[right],
+                "va": ("center", "bottom", "top")[up],
+                "arrowprops": leader if distance > _DISTANCES[0] else None,
+            }
+
+
+def _shapes(result: xr.Dataset) -> list[str]:
+    sides = zip(*(result[side].values for side in ("batch", "m", "n", "k")), strict=True)
+    return [f"{f'{batch} of ' if batch > 1 else ''}{m} × {n} × {k}" for batch, m, n, k in sides]

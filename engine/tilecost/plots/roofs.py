@@ -1,0 +1,171 @@
+"""The roofline."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from tilecost.analysis import roofs
+from tilecost.analysis.inputs import per_gemm
+from tilecost.errors import unknown_name
+from tilecost.machine.spec import Hardware
+from tilecost.plots import style
+from tilecost.plots.labels import Labeller, described, row_names, say_nothing_to_draw, title
+
+_MOST_NAMES = 14
+_MOST_SERIES = 8
+_MOST_LINKS = 60
+_ROOF = {"color": style.INK, "linewidth": 1.5}
+_OTHER_ROOF = {"color": style.MUTED, "linewidth": 0.9}
+
+
+@style.styled
+def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram", by: str | None = None) -> Axes:
+    """Predicted and measured rates against intensity at `level`, under a roof for each memory level and dtype.
+
+    Solid roofs are the datasheet's and dashed ones are achievable. `by` names the column or output that sets the
+    markers: by default the token count, or else the dtype, or else the limiting resource.
+    """
+    result = per_gemm(result, "roofline")
+    standing = roofs.roofline(result, level=level)
+    hardware = roofs.machine_under_roofs(result)
+    points, grouping = _points(result, standing, by)
+    dtypes = list(dict.fromkeys(standing["compute_dtype"].values)) or list(hardware.array.macs_per_cycle)[:1]
+
+    ax = style.axes_for(ax, (8.6, 5.0))
+    _frame(ax, points, hardware, dtypes, level)
+    style.label_axis(ax.xaxis, *described(standing["intensity"]))
+    style.label_axis(ax.yaxis, "rate", "flops/s")
+    title(ax, "Roofline", result)
+    lines = _draw_roofs(ax, hardware, dtypes, level)
+    _draw_predicted(ax, points, grouping)
+    _draw_measured(ax, points)
+    if unrun := int((~standing["feasible"].any([dim for dim in standing.dims if dim != "gemm"])).sum()):
+        ax.plot([], [], " ", label=f"{unrun} infeasible, not drawn")
+    if points.empty:
+        say_nothing_to_draw(ax, "No GEMM to draw")
+    style.legend_beside(ax)
+    _write_labels(ax, lines, points, result)
+    return ax
+
+
+def _points(result: xr.Dataset, standing: xr.Dataset, by: str | None) -> tuple[pd.DataFrame, str]:
+    """One row for each point to draw, and the name of what groups them."""
+    known = {**result.variables, "dtype": standing["compute_dtype"].variable}
+    if by is None:
+        varying = [name for name in ("tokens", "dtype") if 1 < len(np.unique(known.get(name, 0))) <= _MOST_SERIES]
+        by = varying[0] if varying else "bound" if "bound" in result and result["bound"].dtype.kind in "UO" else "dtype"
+    if by not in known:
+        raise unknown_name("column", by, map(str, known), place="by")
+    columns = {
+        "x": standing["intensity"].variable,
+        "predicted": standing["predicted_flops_per_second"].variable,
+        "measured": standing["measured_flops_per_second"].variable,
+        "above": standing["above_roof"].variable,
+        "row": xr.Variable("gemm", np.arange(result.sizes["gemm"])),
+        "group": known[by],
+    }
+    sizes = {dim: size for column in columns.values() for dim, size in column.sizes.items()}
+    points = pd.DataFrame({name: column.set_dims(sizes).values.ravel() for name, column in columns.items()})
+    points = points.dropna(subset=["x", "predicted"]).drop_duplicates()
+    points.loc[points.duplicated("row"), "measured"] = np.nan  # one measurement, however many candidates
+    return points, by
+
+
+def _frame(ax: Axes, points: pd.DataFrame, hardware: Hardware, dtypes: list[str], level: str) -> None:
+    """Log axes that hold every point and every ridge."""
+    peaks = [hardware.peak(dtype) for dtype in dtypes]
+    ridges = [peak / hardware.bandwidth(name) for peak in peaks for name in hardware.levels]
+    left, right = min([*ridges, points["x"].min()]) / 3, max([*ridges, points["x"].max()]) * 4
+    left, right = min(left, min(ridges) / 8), max(right, max(ridges) * 12)
+    rates = points[["predicted", "measured"]]
+    bottom = min(left * hardware.bandwidth(level), min(peaks) / 8, rates.min().min() / 1.8)
+    top = max([*peaks, rates.max().max()])
+    ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top * (top / bottom) ** 0.09))
+
+
+def _draw_roofs(ax: Axes, hardware: Hardware, dtypes: list[str], level: str) -> list[tuple[str, Any, Any]]:
+    """Draw the roofs, and return each datasheet line's caption and ends."""
+    (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
+    fastest = max(dtypes, key=hardware.peak)
+    sharing: dict[float, list[str]] = {}
+    for dtype in dtypes:
+        sharing.setdefault(hardware.peak(dtype), []).append(dtype)
+
+    lines = []
+    for achievable, dashes in ((True, {"linestyle": (0, (4, 2)), "linewidth": 0.8}), (False, {})):
+        peak = hardware.peak(fastest, achievable=achievable)
+        rates = {name: hardware.bandwidth(name, achievable=achievable) for name in hardware.levels}
+        segments = []
+        for name, rate in rates.items():
+            xs = np.array([max(left, bottom / rate), peak / rate])
+            caption = f"{style.plain(name)} {style.quantity(rate, 'B/s')}"
+            segments.append((caption, xs, xs * rate, _ROOF if name == level else _OTHER_ROOF))
+        for names in sharing.values():
+            flat = hardware.peak(names[0], achievable=achievable)
+            xs = np.array([right, flat / max(rates.values())])
+            segments.append((f"{', '.join(names)} {style.quantity(flat, 'FLOP/s')}", xs, [flat, flat], _ROOF))
+        for caption, xs, ys, look in segments:
+            ax.plot(xs, ys, zorder=1.8, **(look | dashes))
+            lines += [] if achievable else [(caption, xs, ys)]
+    ax.plot([], [], label="datasheet roof", **_ROOF)
+    ax.plot([], [], label="achievable roof", color=style.INK, linestyle=(0, (4, 2)), linewidth=0.8)
+    return lines
+
+
+def _draw_predicted(ax: Axes, points: pd.DataFrame, grouping: str) -> None:
+    look = style.dots(len(points)) | {"edgecolors": "white", "linewidths": 0.4 if len(points) < 500 else 0}
+    common = points["group"].value_counts().index[:_MOST_SERIES]
+    groups = list(points[points["group"].isin(common)].groupby("group"))
+    if len(rest := points[~points["group"].isin(common)]):
+        groups.append(("other", rest))
+    wording = {"tokens": "{} tokens", "bound": "limited by {}", "dtype": "{}"}.get(grouping, "{}")
+    for index, (value, group) in enumerate(groups):
+        name = "1 token" if (grouping, value) == ("tokens", 1) else wording.format(value)
+        marks = style.series(index)
+        label = style.plain(f"predicted, {name}" if points["measured"].notna().any() else name, 36)
+        ax.scatter(
+            group["x"], group["predicted"], c=marks["color"], marker=marks["marker"], label=label, **look, zorder=3
+        )
+
+
+def _draw_measured(ax: Axes, points: pd.DataFrame) -> None:
+    timed = points.dropna(subset="measured")
+    possible, above = timed[~timed["above"]], timed[timed["above"]]
+    if 0 < len(timed) <= _MOST_LINKS:
+        ax.vlines(timed["x"], timed["predicted"], timed["measured"], color=style.MUTED, linewidth=0.6, zorder=2)
+    if len(possible):
+        look = style.dots(len(timed)) | {"marker": "+", "c": style.INK, "linewidths": 0.9 if len(timed) < 500 else 0.4}
+        ax.scatter(possible["x"], possible["measured"], label="measured", zorder=2.5, **look)
+    if len(above):
+        look = style.dots(len(above)) | {"marker": "X", "c": style.ALERT, "edgecolors": style.INK, "linewidths": 0.6}
+        look["s"] *= 2
+        ax.scatter(above["x"], above["measured"], label=f"measured above the roof ({len(above)})", zorder=4, **look)
+
+
+def _write_labels(ax: Axes, lines: list[tuple[str, Any, Any]], points: pd.DataFrame, result: xr.Dataset) -> None:
+    few = len(points) <= _MOST_NAMES and points["row"].is_unique
+    markers = [*points[["x", "predicted"]].to_numpy(), *points[["x", "measured"]].dropna().to_numpy()]
+    labeller = Labeller(ax, markers if few else ())
+    for caption, xs, ys in lines:
+        labeller.place(caption, _along(ax, xs, ys), always=True)
+    if few:
+        for _, xs, ys in lines:
+            labeller.avoid_line(xs, ys)
+        named = result.isel(gemm=points["row"].to_numpy()).drop_vars("tokens", errors="ignore")
+        labeller.name_points(markers[: len(points)], row_names(named))
+
+
+def _along(ax: Axes, xs: Any, ys: Any) -> list[dict[str, Any]]:
+    """Places just above a line: from the right end of a flat roof, and from the middle of a sloping one."""
+    flat = ys[0] == ys[1]
+    run, rise = np.diff(ax.transData.transform(np.column_stack([xs, ys])), axis=0)[0]
+    angle = 0 if flat else np.degrees(np.arctan2(rise, run))
+    places = []
+    for part in (0.015, 0.3, 0.6) if flat else (0.5, 0.25, 0.75, 0.12, 0.88):
+        at = (xs[0] * (xs[1] / xs[0]) ** part, ys[0] * (ys[1] / ys[0]) ** part)
+        turned = {"rotation": angle, "rotation_mode": "anchor"}
+        places.append({"xy": at, "xytext": (0, 3), "ha": "right" if flat else "center", "va": "bottom", **turned})
+    return places
