@@ -43,10 +43,15 @@ def overlaid(base: Hardware, overlay: Mapping[str, Any]) -> Hardware:
         notes = inherited.get(section, {})
         inherited[section] = {dotted: note for dotted, note in notes.items() if dotted not in replaced}
 
+    if overlay.get("name", base.name) != base.name:  # another device keeps the constants, but was not timed for them
+        for table in inherited.get("gpu", {}).values():
+            if isinstance(table, dict):
+                table.pop("calibrated", None)
+
     fields = _merged(inherited, overlay)
-    restated_levels = [name for name, level in (overlay.get("levels") or {}).items() if level is not None]
-    if set(restated_levels) == set(fields.get("levels", ())):  # naming every level sets their order
-        fields["levels"] = {name: fields["levels"][name] for name in restated_levels}
+    named = [name for name, level in (overlay.get("levels") or {}).items() if level is not None]
+    if set(named) > set(base.levels):  # a new level is innermost, unless the old ones are named around it
+        fields["levels"] = {name: fields["levels"][name] for name in named}
     return _without_stale_peaks(build_hardware(fields), restated=overlay.get("peak_flops_per_second") or {})
 
 

@@ -36,7 +36,9 @@ def load_hardware(hardware: HardwareLike, changes: Mapping[str, Any] | None = No
     `changes` maps dotted fields to new values, as in `{"l1.capacity_bytes": "1 MiB", "cores": 64}`. None removes a
     figure. Rates that are not given follow the array's cell count.
     """
-    if isinstance(hardware, Hardware):
+    if isinstance(hardware, str) and hardware in list_hardware():
+        spec = msgspec.json.decode(_shipped_json(hardware), type=Hardware)  # a copy, since its tables can be edited
+    elif isinstance(hardware, Hardware):
         with _naming(hardware.name):
             spec = _from_fields(msgspec.to_builtins(hardware, enc_hook=lambda number: number.tolist()))
     elif isinstance(hardware, str | os.PathLike):
@@ -64,6 +66,11 @@ def hardware_from_json(text: str) -> Hardware:
         return _from_fields(json.loads(text))
 
 
+@cache
+def _shipped_json(name: str) -> str:
+    return hardware_to_json(_read(_SHIPPED / f"{name}.toml", extended_by=()))
+
+
 def _from_fields(fields: Mapping[str, Any]) -> Hardware:
     check_format(fields.get("format"))
     return build_hardware(checked_fields(fields))
@@ -83,7 +90,7 @@ def _read(path: Path, extended_by: tuple[str, ...]) -> Hardware:
     with _naming(path):
         if os.path.realpath(path) in extended_by:
             raise InputError("extends leads back to this file. Extend a spec that does not depend on it.")
-        fields = {"format": 1, "name": path.stem, **_parsed(text)}
+        fields = {"format": 1, "name": path.stem, **tomllib.loads(text)}
         base = fields.pop("extends", None)
         if base is None:
             return _from_fields(fields)
@@ -92,11 +99,6 @@ def _read(path: Path, extended_by: tuple[str, ...]) -> Hardware:
         check_format(fields["format"])
         overlay = {"description": None} | checked_fields(fields)
         return overlaid(_read(_locate(base, path.parent), (*extended_by, os.path.realpath(path))), overlay)
-
-
-@cache
-def _parsed(text: str) -> Mapping[str, Any]:
-    return tomllib.loads(text)
 
 
 @contextmanager

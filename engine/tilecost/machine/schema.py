@@ -98,8 +98,8 @@ def checked_fields(value: Any, kind: Any = None, dotted: str = "") -> Any:
 def checked_numbers(values: Any, kind: Any, dotted: str) -> NDArray[Any]:
     """An array of numbers or of quantities such as "2 MiB", checked against the field's own limits."""
     refuse_traced(values, dotted)
-    given = _as_array(values, dotted)
     is_flag, is_whole = isinstance(kind, types.BoolType), isinstance(kind, types.IntType)
+    given = _as_array(values, dotted, with_units=not is_flag)
     limits = [(*_LIMITS[name], limit) for name in _LIMITS if (limit := getattr(kind, name, None)) is not None]
     try:
         numbers = given.astype(np.float64) if given.dtype.kind in "biufO" else np.full(given.shape, np.nan)
@@ -117,12 +117,12 @@ def checked_numbers(values: Any, kind: Any, dotted: str) -> NDArray[Any]:
     return given.astype(bool if is_flag else np.int64 if is_whole else np.float64)
 
 
-def _as_array(values: Any, dotted: str) -> NDArray[Any]:
+def _as_array(values: Any, dotted: str, *, with_units: bool) -> NDArray[Any]:
     try:
         given = np.asarray(values)
     except ValueError:
         raise InputError(f"{dotted} is {values!r:.60}. Give numbers, in rows of equal length.") from None
-    if given.dtype.kind not in "OUT":
+    if not with_units or given.dtype.kind not in "OUT":
         return given
     entries = np.asarray(values, object).flat
     parsed = [parse_quantity(dotted, entry) if isinstance(entry, str) else entry for entry in entries]
@@ -153,6 +153,11 @@ def _checked_list(entries: Any, kind: Any, dotted: str) -> list[Any]:
     if isinstance(entries, str | Mapping) or not np.iterable(entries):
         raise InputError(f"{dotted} is {entries!r:.60}. Give a list, such as [{entries!r:.30}].")
     entries = list(entries)
+    if isinstance(getattr(kind, "item_type", None), NUMBER_TYPES):
+        numbers = checked_numbers(entries, kind.item_type, dotted)
+        if numbers.ndim != 1:
+            raise InputError(f"{dotted} is {entries!r:.60}. Give a flat list of numbers.")
+        return numbers.tolist()
     kinds = kind.item_types if isinstance(kind, types.TupleType) else [kind.item_type] * len(entries)
     if len(kinds) != len(entries):
         raise InputError(f"{dotted} has {len(entries)} entries. Give {len(kinds)}.")

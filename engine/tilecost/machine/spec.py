@@ -1,25 +1,19 @@
 """The schema of a hardware spec. Peaks are dense, and each field's name ends in its unit."""
 
 import os
-from typing import Annotated, Literal
+from typing import Literal
 
 import tomli_w
-from msgspec import Meta, Struct, to_builtins
+from msgspec import to_builtins
 
 from tilecost.dtypes import canonical_dtype
 from tilecost.errors import InputError, unknown_name
 from tilecost.files import replacing
+from tilecost.machine.gpu_spec import GpuSpec
+from tilecost.machine.section import Count, Fraction, NonNegative, Positive, Section
+from tilecost.machine.snitch_spec import SnitchCore
 
 SPEC_FORMAT = 1
-
-Count = Annotated[int, Meta(ge=1)]
-Positive = Annotated[float, Meta(gt=0)]
-NonNegative = Annotated[float, Meta(ge=0)]
-Fraction = Annotated[float, Meta(gt=0, le=1)]
-
-
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A table of a spec file."""
 
 
 class MatrixArray(Section, frozen=True, kw_only=True):
@@ -61,6 +55,8 @@ class Hardware(Section, frozen=True, kw_only=True):
     peak_flops_per_second: dict[str, Positive] = {}  # noqa: RUF012 (as stated by the vendor; only a cross-check)
     array: MatrixArray
     levels: dict[str, Level]
+    gpu: GpuSpec | None = None
+    snitch: SnitchCore | None = None
     sources: dict[str, str] = {}  # noqa: RUF012 (dotted field -> where the figure was read)
     estimates: dict[str, str] = {}  # noqa: RUF012 (dotted field -> how it was estimated or fitted)
 
@@ -90,3 +86,16 @@ class Hardware(Section, frozen=True, kw_only=True):
         """Write the spec as a TOML file."""
         with replacing(path) as draft:
             draft.write_text(self.to_toml(), encoding="utf-8")
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.cores, self.clock_hz))
+
+    def __repr__(self) -> str:
+        from tilecost.machine.display import one_line
+
+        return f"<Hardware {self.name}: {one_line(self)}>"
+
+    def _repr_html_(self) -> str:
+        from tilecost.machine.display import as_html
+
+        return as_html(self)

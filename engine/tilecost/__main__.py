@@ -1,0 +1,5 @@
+"""`python -m tilecost` runs the command line."""
+
+from tilecost.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""The `tilecost` program: its commands, its JAX settings, and how it reports mistakes."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilecost import __version__
+from tilecost.cli.explain import explain
+from tilecost.cli.hardware import hardware
+from tilecost.cli.optimize import optimize
+from tilecost.cli.terminal import complain, say
+from tilecost.errors import InputError
+
+COMMANDS = (optimize, explain, hardware)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 1 for a mistake in input, and 2 for a mistake in the command line."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_program)
+    for command in COMMANDS:
+        app.command()(command)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="tilecost")
+        except InputError as error:
+            complain(f"Error: {error}")
+            sys.exit(1)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"tilecost {__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Find the best tiles, loop orders and dataflow for GEMMs on a machine, and see what limits them."""
+    _configure_jax()
+
+
+def _configure_jax() -> None:
+    """Keep compiled code between runs and leave the GPU's memory to others, unless the user chose otherwise."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilecost", "jax")
+    with suppress(OSError):  # without a cache, runs are only slower
+        cache.mkdir(parents=True, exist_ok=True)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

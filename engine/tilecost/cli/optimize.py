@@ -1,0 +1,69 @@
+"""`tilecost optimize`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tilecost.cli.options import checked_output, parse_assignments, with_option_groups
+from tilecost.cli.search import Search
+from tilecost.cli.terminal import say
+from tilecost.cli.workload import Workload
+from tilecost.files import replacing
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+@with_option_groups
+def optimize(
+    search: Search,
+    workload: Workload,
+    top: Annotated[int | None, typer.Option(metavar="N", help="Give the N best candidates of each GEMM.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="AXIS", help="Give the best for each value of an axis.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=V,...", help="Give the best for each value of a hardware field: cores=64,128."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the result as .csv, .json or .nc.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the roofline as .png, .svg or .pdf.")] = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Print every row, however many.")] = False,
+) -> None:
+    """Find each GEMM's best tiles, loop orders and dataflow."""
+    from tilecost.cli.report import print_optimum
+    from tilecost.export.results import SUFFIXES, save
+
+    checked_output(output, SUFFIXES, source=workload.source)
+    checked_output(plot, PLOT_SUFFIXES)
+    varied = parse_assignments("--vary", vary, "l1.capacity_bytes=64KiB,128KiB")
+    kept = [axis.strip() for text in keep or () for axis in text.split(",")]
+    machine = search.machine()
+    gemms = workload.gemms()
+    best = search.best(gemms, machine, top=top, keep=kept, vary=varied)
+    if output:  # before printing, which a closed pipe would end
+        save(best, output)
+    if plot:
+        _save_roofline(best, plot)
+    print_optimum(best, machine, transformer=gemms.attrs.get("transformer"), show_all=show_all)
+    for path in filter(None, (output, plot)):
+        say(f"Wrote {path}")
+
+
+def _save_roofline(best: "Dataset", path: Path) -> None:
+    import matplotlib
+
+    matplotlib.use("agg")
+    from matplotlib import pyplot
+
+    from tilecost import plots
+
+    figure = pyplot.figure(plots.roofline(best).figure)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=150)
+    pyplot.close(figure)

@@ -1,0 +1,109 @@
+"""INPUT and its options: a shape, a file of shapes, or a transformer."""
+
+import dataclasses
+import os
+import re
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tilecost.cli.options import parse_counts
+from tilecost.errors import InputError
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+DtypeOption = Annotated[
+    str | None, typer.Option(metavar="TYPE", help="Element type, where the input states none.  [default: bf16]")
+]
+WeightDtypeOption = Annotated[str | None, typer.Option(metavar="TYPE", help="Element type of B, if it differs.")]
+BatchOption = Annotated[int | None, typer.Option(metavar="N", help="Products in a shape's batch, or sequences.")]
+
+_SHAPE_OPTIONS = ("dtype", "weight_dtype", "batch")
+_FILE_OPTIONS = ("dtype", "format", "swap_mn", "time_unit", "skip_unsupported")
+_TRANSFORMER_OPTIONS = (*_SHAPE_OPTIONS, "cache_dtype", "tokens", "context", "phase", "tensor_parallel", "fused")
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """What the user said about the GEMMs. None and False mean that an option was not given."""
+
+    source: Annotated[
+        str, typer.Argument(metavar="INPUT", help="MxNxK, a file of shapes, a config.json or a shipped model's name.")
+    ]
+    dtype: DtypeOption = None
+    weight_dtype: WeightDtypeOption = None
+    batch: BatchOption = None
+    format: Annotated[str | None, typer.Option(metavar="NAME", help="Files: the format, if not recognised.")] = None
+    swap_mn: Annotated[bool, typer.Option("--swap-mn", help="Files: exchange m and n, for column-major.")] = False
+    time_unit: Annotated[str | None, typer.Option(metavar="UNIT", help="Files: s, ms, us or ns, if unstated.")] = None
+    skip_unsupported: Annotated[
+        bool, typer.Option("--skip-unsupported", help="Files: name and leave out rows that cannot be costed.")
+    ] = False
+    tokens: Annotated[str | None, typer.Option(metavar="N,...", help="Transformers: tokens per sequence.")] = None
+    context: Annotated[int | None, typer.Option(metavar="N", help="Transformers: add attention this long.")] = None
+    phase: Annotated[str | None, typer.Option(metavar="NAME", help="Transformers: prefill, decode, training.")] = None
+    tensor_parallel: Annotated[int | None, typer.Option(metavar="N", help="Transformers: devices per layer.")] = None
+    fused: Annotated[bool, typer.Option("--fused", help="Transformers: fuse q, k, v, and gate with up.")] = False
+    cache_dtype: Annotated[str | None, typer.Option(metavar="TYPE", help="Transformers: of keys and values.")] = None
+
+    def gemms(self) -> "Dataset":
+        """The GEMM table. An option that does not apply to this kind of input is refused."""
+        from tilecost.workloads.table import gemms
+
+        if shape := parse_shape(self.source):
+            options = self._options_for("a shape", _SHAPE_OPTIONS)
+            return gemms(*shape, dtype_b=options.pop("weight_dtype", None), **options)
+
+        from tilecost.workloads.reading import read_gemms
+        from tilecost.workloads.transformers import is_transformer, list_transformers, transformer_gemms
+
+        if self.format is None and is_transformer(self.source):
+            options = self._options_for("a transformer", _TRANSFORMER_OPTIONS)
+            if self.tokens is not None:
+                options["tokens"] = parse_counts("--tokens", self.tokens)
+            return transformer_gemms(self.source, **options)
+        if not os.path.exists(os.path.expanduser(self.source)):
+            raise _not_found(self.source, list_transformers())
+        return read_gemms(self.source, **self._options_for("a file of shapes", _FILE_OPTIONS))
+
+    def _options_for(self, kind: str, applicable: tuple[str, ...]) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        given = {name: value for name, value in values.items() if value is not None and value is not False}
+        del given["source"]
+        for name in given:
+            if name not in applicable:
+                raise InputError(
+                    f"{_flag(name)} does not apply to {self.source}, which is {kind}. "
+                    f"Leave it out; {kind} takes {', '.join(map(_flag, applicable))}."
+                )
+        return given
+
+
+def parse_shape(text: str) -> tuple[int, int, int] | None:
+    """The sides of MxNxK, or None if `text` is the name of something else."""
+    sides = [side.strip() for side in re.split("[xX×]", text)]
+    numerals = sum(bool(re.fullmatch(r"[-+]?[\d.,_]+", side)) for side in sides)
+    if numerals < 2 or re.search(r"/|\.[a-zA-Z]+$", text) or os.path.isfile(text):
+        return None
+    if len(sides) != 3:
+        raise InputError(f"the shape {text} has {len(sides)} sides. Write MxNxK, and give any batch with --batch.")
+    for name, side in zip("mnk", sides, strict=True):
+        if not (side.isdecimal() and len(side) < 20 and 0 < int(side) < 2**63):
+            raise InputError(f"{name} is {side!r:.40} in {text:.80}. Give a whole number from 1 up, in digits alone.")
+    m, n, k = map(int, sides)
+    return m, n, k
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _not_found(source: str, models: list[str]) -> InputError:
+    nearest = get_close_matches(source.lower(), models, n=1)
+    suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(
+        f"{source}: there is no such file or model.{suggestion} Give a file's path, a shape such as 4096x4096x4096, "
+        f"or one of: {', '.join(models)}."
+    )

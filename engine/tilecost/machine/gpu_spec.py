@@ -1,0 +1,113 @@
+"""The `[gpu]` section of a spec: what limits a thread block, and the fitted constants of each kernel.
+
+The limits of a fitted constant are its physical range, which `calibrate` stays inside. Its default is a nominal value.
+"""
+
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, field
+
+from tilecost.machine.section import Count, Section
+
+Bytes = Annotated[int, Meta(ge=0)]
+Efficiency = Annotated[float, Meta(ge=0.05, le=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Cost = Annotated[float, Meta(ge=0, le=8)]
+Cycles = Annotated[float, Meta(ge=0, le=2000)]
+BytesPerCycle = Annotated[float, Meta(ge=4, le=512)]
+Delay = Annotated[float, Meta(ge=0, le=2e-5)]
+
+
+class Network(NamedTuple):
+    """The size of a correction: one hidden layer, with a bias on it and on the outputs."""
+
+    features: int
+    hidden: int
+    outputs: int
+
+    @property
+    def size(self) -> int:
+        return (self.features + 1) * self.hidden + (self.hidden + 1) * self.outputs
+
+
+LIBRARY_NETWORK = Network(features=12, hidden=12, outputs=5)
+TRITON_NETWORK = Network(features=36, hidden=24, outputs=5)
+
+
+class CacheReuse(Section, frozen=True, kw_only=True):
+    """How well the cache keeps operands for later blocks. Only counts of DRAM reads can fit these."""
+
+    usable_fraction: Efficiency = 0.6  # a footprint of this much of the cache misses half the time
+    write_share: Share = 0.8  # of the C that blocks write, the part that takes room
+    drift: Share = 0.04  # of a long wave's shared reads, the part lost as its blocks drift apart along k
+    resident_drift: Share = 0.1  # and the further part when blocks compete for an SM
+
+
+class Calibration(Section, frozen=True, kw_only=True):
+    """The fitted constants of one kernel."""
+
+    calibrated: bool = False  # fitted to timings of this very device
+    launch_share: Annotated[float, Meta(ge=0.01, le=100)] = 0.4  # of launch_seconds
+    matrix_efficiency: Efficiency = 0.95
+    warp_matrix_efficiency: Efficiency = 0.7  # of warp-level instructions, where the device has wider ones
+    dtype_efficiency: dict[str, Annotated[float, Meta(ge=0.05, le=1.25)]] = {}  # noqa: RUF012 (1 if left out)
+    shared_efficiency: Annotated[float, Meta(ge=0.25, le=1.25)] = 1.0
+    cache_efficiency: Annotated[float, Meta(ge=0.2, le=3)] = 1.5  # above 1 when neighbouring SMs share requests
+    dram_efficiency: Efficiency = 0.9
+    load_bytes_per_cycle: BytesPerCycle = 128.0  # the rate at which an SM issues loads
+    store_bytes_per_cycle: BytesPerCycle = 48.0
+    load_latency_seconds: Delay = 4e-7
+    queue_share: Share = 0.05  # of the time to serve all loads in flight, the part that adds to their latency
+    load_step_cycles: Cycles = 80.0  # to start one stage's loads
+    instruction_cycles: Cycles = 20.0  # between matrix instructions that add to one accumulator
+    warpgroup_sync_cycles: Cycles = 50.0  # a step, for two warpgroups that share a wide, shallow stage
+    accumulator_cycles: Cycles = 4.0  # to convert and stage each of a thread's accumulators
+    operand_wait_share: Cost = 0.9  # of warp-level operand reads, the part that arithmetic does not hide
+    load_wait_share: Cost = 0.3  # the same for issuing loads
+    prologue_seconds: Delay = 5e-7
+    prologue_load_share: Cost = 0.5  # of the time to issue the first stages
+    tail_overlap: Share = 0.25  # how far the last wave starts inside the one before
+    padding_cost: Cost = 0.5  # of a padded byte in the cache, against a real one
+    cache_write_cost: Cost = 1.5  # of a written byte, against a read one
+    cache_line_cost: Cost = 0.5  # of the unused part of a cache line
+    dram_line_cost: Cost = 0.1
+    narrow_load_cost: Cost = 1.0  # of each further instruction that a row not aligned to 16 bytes needs
+    narrow_store_cost: Cost = 0.3
+    reduction_seconds: Delay = 1.5e-6  # to start the kernel that sums a split k
+    reduction_part_cycles: Cycles = 30.0  # for each part that it sums
+    reduction_efficiency: Efficiency = 0.4  # of the cache's bandwidth
+
+
+class LibraryCalibration(Calibration, frozen=True, kw_only=True):
+    """A vendor library. Only its best time is ever seen, so its correction knows the GEMM and not the config."""
+
+    correction: Annotated[
+        tuple[float, ...], Meta(min_length=LIBRARY_NETWORK.size, max_length=LIBRARY_NETWORK.size)
+    ] = (0.0,) * LIBRARY_NETWORK.size
+
+
+class TritonCalibration(Calibration, frozen=True, kw_only=True):
+    """A Triton kernel, timed config by config."""
+
+    correction: Annotated[
+        tuple[float, ...], Meta(min_length=TRITON_NETWORK.size, max_length=TRITON_NETWORK.size)
+    ] = (0.0,) * TRITON_NETWORK.size
+
+
+class GpuSpec(Section, frozen=True, kw_only=True):
+    """One SM's limits. Its shared memory is the innermost level, less any tensor memory."""
+
+    instruction_rows: dict[str, Count]  # of the widest matrix instruction; a dtype left out runs on ordinary cores
+    has_tma: bool = False
+    threads_per_warp: Count = 32
+    threads_per_block: Count = 1024
+    threads_per_core: Count = 2048
+    blocks_per_core: Count = 32
+    registers_per_thread: Count = 255
+    registers_per_core: Count = 65536
+    reserved_shared_bytes: Bytes = 1024  # for each block
+    tensor_memory_bytes: Bytes = 0
+    reuse: CacheReuse = field(default_factory=CacheReuse)
+    library: LibraryCalibration = field(default_factory=LibraryCalibration)
+    triton_pointer: TritonCalibration = field(default_factory=TritonCalibration)
+    triton_tma: TritonCalibration = field(default_factory=TritonCalibration)

@@ -1,0 +1,66 @@
+"""The shipped specs against their makers' figures."""
+
+import pytest
+
+import tilecost as tc
+from tilecost.dtypes import BITS
+from tilecost.machine.rules import peak_disagreements
+from tilecost.machine.schema import leaves
+
+# dtype, dense TFLOP/s, DRAM GB/s
+DATASHEETS = {
+    "v100": ("fp16", 125, 900),
+    "a100-40gb": ("bf16", 312, 1555),
+    "a100-80gb": ("bf16", 312, 2039),
+    "h100-sxm": ("bf16", 989, 3350),
+    "h200": ("fp8", 1978, 4800),
+    "b200": ("fp4", 9000, 7700),
+    "l40s": ("bf16", 362.05, 864),
+    "rtx-4090": ("bf16", 165.2, 1008),
+    "mi300x": ("bf16", 1307.4, 5300),
+    "tpu-v4": ("bf16", 275, 1200),
+    "tpu-v5e": ("int8", 393, 819),
+    "tpu-v5p": ("bf16", 459, 2765),
+    "tpu-v6e": ("bf16", 918, 1638),
+    "gemmini": ("int8", 0.512, 16),
+}
+
+
+@pytest.mark.parametrize("name", DATASHEETS)
+def test_the_roofline_is_the_datasheets_and_energy_is_known(name):
+    dtype, teraflops, gigabytes = DATASHEETS[name]
+    machine = tc.load_hardware(name)
+    assert machine.peak(dtype) == pytest.approx(teraflops * 1e12, rel=0.005)
+    assert machine.bandwidth() == gigabytes * 1e9
+    assert machine.array.joules_per_mac.keys() == machine.array.macs_per_cycle.keys()
+    assert all(level.joules_per_byte for level in machine.levels.values())
+
+
+@pytest.mark.parametrize("name", tc.list_hardware())
+def test_every_figure_has_a_source_or_is_marked_as_an_estimate(name):
+    machine = tc.load_hardware(name)
+    assert machine.name == name
+    assert not peak_disagreements(machine)
+    noted = machine.sources.keys() | machine.estimates.keys()
+    fields = []
+    for dotted, value, _ in leaves(machine):
+        if dotted.partition(".")[0] not in ("sources", "estimates"):
+            fields += [(f"{dotted}.{key}", entry) for key, entry in value.items()] if isinstance(value, dict) else []
+            fields.append((dotted, value))
+
+    def covers(note, field):
+        return f"{field}.".startswith(f"{note}.")
+
+    figures = [dotted for dotted, value in fields if type(value) in (int, float) and value not in (0, 1)]
+    assert [figure for figure in figures if not any(covers(note, figure) for note in noted)] == []
+    assert [note for note in noted if not any(covers(note, dotted) for dotted, _ in fields)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "peak", "gibibytes_per_second"),
+    [("deepflow-a100", 2.3390208e14, [1986, 7050, 18 * 1024]), ("deepflow-h100", 8.0289792e14, [3440, 8138, 22392])],
+)
+def test_deepflows_machines_have_upstreams_figures(name, peak, gibibytes_per_second):
+    machine = tc.load_hardware(name)
+    assert {machine.peak(dtype, achievable=True) for dtype in BITS} == {peak}
+    assert [machine.bandwidth(level) / 2**30 for level in machine.levels] == gibibytes_per_second
