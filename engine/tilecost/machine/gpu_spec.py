@@ -81,17 +81,17 @@ class Calibration(Section, frozen=True, kw_only=True):
 class LibraryCalibration(Calibration, frozen=True, kw_only=True):
     """A vendor library. Only its best time is ever seen, so its correction knows the GEMM and not the config."""
 
-    correction: Annotated[
-        tuple[float, ...], Meta(min_length=LIBRARY_NETWORK.size, max_length=LIBRARY_NETWORK.size)
-    ] = (0.0,) * LIBRARY_NETWORK.size
+    correction: Annotated[tuple[float, ...], Meta(min_length=LIBRARY_NETWORK.size, max_length=LIBRARY_NETWORK.size)] = (
+        0.0,
+    ) * LIBRARY_NETWORK.size
 
 
 class TritonCalibration(Calibration, frozen=True, kw_only=True):
     """A Triton kernel, timed config by config."""
 
-    correction: Annotated[
-        tuple[float, ...], Meta(min_length=TRITON_NETWORK.size, max_length=TRITON_NETWORK.size)
-    ] = (0.0,) * TRITON_NETWORK.size
+    correction: Annotated[tuple[float, ...], Meta(min_length=TRITON_NETWORK.size, max_length=TRITON_NETWORK.size)] = (
+        0.0,
+    ) * TRITON_NETWORK.size
 
 
 class GpuSpec(Section, frozen=True, kw_only=True):

@@ -1,0 +1,5 @@
+"""The model of a GPU kernel, and its launch grids."""
+
+from tilecost.models.gpu.model import Gpu
+
+__all__ = ["Gpu"]

@@ -1,0 +1,118 @@
+"""From a launch's demands to every output of the model."""
+
+from functools import cache
+
+from tilecost.models.arithmetic import first_failure, largest
+from tilecost.models.base import Array, Terms
+from tilecost.models.gpu import grid_formulas
+from tilecost.models.gpu.block import Block
+from tilecost.models.gpu.correction import fitted_factors
+from tilecost.models.gpu.demands import block_demands, reduction_time
+from tilecost.models.gpu.launch import Launch
+from tilecost.models.gpu.schedule import Factors, kernel_time, loop_time, schedule_of
+from tilecost.models.gpu.traffic import Traffic
+
+INSTRUCTIONS = ("ordinary cores", "warp", "warpgroup")
+
+
+def limits(levels: tuple[str, ...]) -> tuple[str, ...]:
+    """What can bound a kernel. Each has an output `<limit>_time`."""
+    return ("compute", *levels, "load", "latency", "launch", "prologue", "epilogue", "reduction")
+
+
+def cost_terms(block: Block, *, corrected: bool) -> Terms:
+    """Every output of the model."""
+    terms, traffic = Terms(), Traffic(Launch(block))
+    _add_block(terms, block)
+    _add_launch(terms, traffic.launch)
+    _add_traffic(terms, traffic)
+    _add_time(terms, traffic, corrected)
+    _add_energy(terms, block)
+    return terms
+
+
+def _add_block(terms: Terms, block: Block) -> None:
+    xp = block.xp
+    verdict = cache(lambda: first_failure(xp, block.failures()))
+    terms["feasible"] = lambda: verdict()[0]
+    terms["reason"] = lambda: verdict()[1]
+    terms["calibrated"] = lambda: block.constants["calibrated"] > 0
+    terms["instruction"] = lambda: xp.where(block.uses_warpgroups, 2, 1 * (block.machine["gpu.instruction_rows"] > 0))
+    terms["registers_per_thread"] = lambda: block.registers
+    terms["shared_bytes"] = lambda: block.shared_bytes
+    terms["required_shared_bytes"] = lambda: block.required_shared_bytes
+    terms["available_shared_bytes"] = lambda: block.available_shared_bytes
+    terms["blocks_per_sm"] = lambda: xp.where(terms["feasible"], block.per_sm, 0)
+    terms["occupancy"] = lambda: terms["blocks_per_sm"] * block.threads / block.machine["gpu.threads_per_core"]
+
+
+def _add_launch(terms: Terms, launch: Launch) -> None:
+    block = launch.block
+    xp, gemm, machine = block.xp, block.gemm, block.machine
+
+    def padded(side: Array, tile: Array) -> Array:
+        return side + grid_formulas.tail_padding(xp, side, tile)
+
+    peak_macs = machine["cores"] * machine["array.macs_per_cycle"] * machine["clock_hz"]
+    terms["blocks"] = lambda: launch.blocks
+    terms["k_steps"] = lambda: launch.steps
+    terms["waves"] = lambda: launch.waves
+    terms["wave_fill"] = lambda: launch.blocks / (launch.on_busiest_sm * launch.sms)
+    terms["macs"] = lambda: gemm.batch * gemm.m * gemm.n * gemm.k
+    terms["flops"] = lambda: 2 * terms["macs"]
+    terms["issued_macs"] = lambda: (
+        gemm.batch * padded(gemm.m, block.m) * padded(gemm.n, block.n) * padded(gemm.k, block.k)
+    )
+    terms["ideal_time"] = lambda: terms["macs"] / peak_macs
+    terms["peak_fraction"] = lambda: terms["ideal_time"] / terms["time"]
+
+
+def _add_traffic(terms: Terms, traffic: Traffic) -> None:
+    dram, cache_level, shared = traffic.block.machine.levels
+    terms["sm_read_bytes"] = lambda: traffic.sm_reads
+    terms["dram_read_bytes"] = lambda: traffic.dram_reads
+    terms["dram_write_bytes"] = lambda: traffic.dram_writes
+    terms["workspace_bytes"] = lambda: traffic.workspace
+    terms[f"{dram}_bytes"] = lambda: traffic.dram_reads + traffic.dram_writes
+    terms[f"{cache_level}_bytes"] = lambda: traffic.cache_total
+    terms[f"{shared}_bytes"] = lambda: traffic.shared_total
+
+
+def _add_time(terms: Terms, traffic: Traffic, corrected: bool) -> None:
+    xp, block, launch = traffic.xp, traffic.block, traffic.launch
+    machine = block.machine
+    dram, cache_level, shared = machine.levels
+    demands, schedule = cache(lambda: block_demands(traffic)), schedule_of(launch)
+
+    def total(factors: Factors) -> Array:
+        running = kernel_time(xp, demands(), schedule, factors) + terms["reduction_time"]
+        return terms["launch_time"] + xp.maximum(running, terms["roofline_time"])
+
+    terms["compute_time"] = lambda: launch.on_busiest_sm * demands().matrix
+    terms[f"{shared}_time"] = lambda: launch.on_busiest_sm * demands().shared
+    terms["load_time"] = lambda: launch.on_busiest_sm * demands().load
+    terms[f"{cache_level}_time"] = lambda: launch.blocks * demands().cache
+    terms[f"{dram}_time"] = lambda: launch.blocks * demands().dram
+    terms["pipeline_time"] = lambda: launch.waves * demands().pipeline
+    terms["latency_time"] = lambda: launch.waves * xp.maximum(demands().pipeline - demands().matrix, 0)
+    terms["loop_time"] = lambda: loop_time(xp, demands(), schedule, Factors())
+    terms["prologue_time"] = lambda: schedule.exposed_ends * demands().prologue
+    terms["epilogue_time"] = lambda: schedule.exposed_ends * demands().epilogue
+    terms["reduction_time"] = lambda: reduction_time(traffic)
+    terms["launch_time"] = lambda: machine["launch_seconds"] * block.constants["launch_share"]
+    terms["roofline_time"] = lambda: xp.maximum(
+        terms["ideal_time"], traffic.compulsory / machine[f"{dram}.bandwidth_bytes_per_second"]
+    )
+    terms["physical_time"] = lambda: total(Factors())
+    terms["time"] = lambda: total(fitted_factors(traffic)) if corrected else terms["physical_time"]
+    terms["correction"] = lambda: terms["time"] / terms["physical_time"]
+    terms["bound"] = lambda: largest(xp, [terms[f"{limit}_time"] for limit in limits(machine.levels)])[1]
+
+
+def _add_energy(terms: Terms, block: Block) -> None:
+    machine = block.machine
+    terms["energy"] = lambda: (
+        terms["macs"] * machine["array.joules_per_mac"]
+        + sum(terms[f"{level}_bytes"] * machine[f"{level}.joules_per_byte"] for level in machine.levels)
+    )
+    terms["edp"] = lambda: terms["energy"] * terms["time"]

@@ -1,0 +1,152 @@
+"""The seconds that one block asks of each resource, and that it takes on its own."""
+
+from typing import NamedTuple
+
+from tilecost.models.arithmetic import hold
+from tilecost.models.base import Array
+from tilecost.models.gpu.block import LINE_BYTES, VECTOR_BYTES, WARPS_PER_GROUP, Block
+from tilecost.models.gpu.kernels import LIBRARY, POINTER
+from tilecost.models.gpu.traffic import Traffic
+
+INSTRUCTION_DEPTH_BITS = 256  # a matrix instruction spans 16 values of 16 bits along k
+
+
+class Demands(NamedTuple):
+    """Seconds for one block, over all its steps."""
+
+    matrix: Array  # of its SM's matrix units
+    shared: Array  # of its SM's shared memory
+    load: Array  # of its SM's load issue
+    cache: Array  # of the whole chip's cache
+    dram: Array  # of the whole chip's DRAM
+    pipeline: Array  # its loop, if it had the GPU to itself
+    prologue: Array
+    epilogue: Array
+
+
+def block_demands(traffic: Traffic) -> Demands:
+    """What each block of the launch needs."""
+    xp, block, launch = traffic.xp, traffic.block, traffic.launch
+    constants, machine = block.constants, block.machine
+    cycle = 1 / machine["clock_hz"]
+    shared_rate = _bandwidth(block, 2) * constants["shared_efficiency"]
+    cache_rate = _bandwidth(block, 1) * constants["cache_efficiency"]
+
+    matrix = _matrix_cycles(block) * cycle
+    operands = traffic.operand_reads_per_step / shared_rate
+    issue = block.stage_bytes * _narrow_loads(block) * (cycle / constants["load_bytes_per_cycle"])
+    load = issue + constants["load_step_cycles"] * cycle
+    operand_wait = xp.where(block.uses_warpgroups, 0, constants["operand_wait_share"] * operands)
+    busy = matrix + operand_wait + constants["load_wait_share"] * load + _stall_cycles(block) * cycle
+
+    depth = xp.maximum(block.stages - 1, 1)
+    in_flight = launch.running * block.stage_bytes * depth
+    latency = constants["load_latency_seconds"] + load + in_flight * (constants["queue_share"] / cache_rate)
+    unstarved = _eighth_power(busy) + _eighth_power(load)
+    steady_step = _eighth_root(block, unstarved + _eighth_power((latency + busy) / depth))
+    prefetched = xp.minimum(depth, launch.steps)  # these steps' loads are issued in the prologue
+
+    per_block = 1 / launch.blocks
+    unused_line = _unused_line_share(block, block.k * block.input_bits / 8, block.input_alignment)
+    demands = Demands(
+        matrix=launch.steps * matrix,
+        shared=launch.steps * (operands + block.stage_bytes / shared_rate),
+        load=launch.steps * load,
+        cache=_cache_bytes(traffic, unused_line) * per_block / cache_rate,
+        dram=_dram_bytes(traffic, unused_line) * per_block / (_bandwidth(block, 0) * constants["dram_efficiency"]),
+        pipeline=(launch.steps - prefetched) * steady_step + prefetched * _eighth_root(block, unstarved),
+        prologue=constants["prologue_seconds"] + latency + constants["prologue_load_share"] * depth * issue,
+        epilogue=_epilogue_cycles(traffic, per_block) * cycle,
+    )
+    return hold(xp, demands)
+
+
+def reduction_time(traffic: Traffic) -> Array:
+    """A second kernel reads the parts of a split k, sums them and writes C."""
+    block, constants = traffic.block, traffic.block.constants
+    start = constants["reduction_seconds"]
+    summing = traffic.launch.split_k * constants["reduction_part_cycles"] / block.machine["clock_hz"]
+    cached = (traffic.workspace + traffic.c) / (_bandwidth(block, 1) * constants["reduction_efficiency"])
+    spilled = traffic.spilled_workspace / (_bandwidth(block, 0) * constants["dram_efficiency"])
+    return traffic.xp.where(block.splits_k, start + summing + cached + spilled, 0)
+
+
+def _matrix_cycles(block: Block) -> Array:
+    """One step on the SM's matrix units, of which a block with fewer than four warps uses only some."""
+    xp, constants = block.xp, block.constants
+    aligned = xp.minimum(block.input_alignment, block.output_alignment) >= VECTOR_BYTES
+    widest = block.uses_warpgroups & (aligned | (block.kernel != LIBRARY))  # libraries pair it with TMA
+    filled_rows = xp.minimum(block.instruction_side / block.machine["gpu.instruction_rows"], 1)
+    fallback = xp.where(block.has_warpgroups, constants["warp_matrix_efficiency"], 1)
+    of_dtype = xp.where(xp.isnan(constants["dtype_efficiency"]), 1, constants["dtype_efficiency"])
+    rate = block.machine["array.macs_per_cycle"] * xp.minimum(constants["matrix_efficiency"] * of_dtype, 1)
+    return block.m * block.n * block.k / (rate * xp.where(widest, filled_rows, fallback))
+
+
+def _stall_cycles(block: Block) -> Array:
+    """What a block waits for in a step, and others on its SM can use: dependent instructions and barriers."""
+    xp, constants = block.xp, block.constants
+    row_bits = block.k * block.input_bits
+    wide_and_shallow = (block.n >= 128) & (row_bits <= 8 * LINE_BYTES)
+    synchronises = block.uses_warpgroups & (block.warps > WARPS_PER_GROUP) & wide_and_shallow
+    dependent = row_bits * (constants["instruction_cycles"] / INSTRUCTION_DEPTH_BITS)
+    return dependent + xp.where(synchronises, constants["warpgroup_sync_cycles"], 0)
+
+
+def _epilogue_cycles(traffic: Traffic, per_block: Array) -> Array:
+    block, constants = traffic.block, traffic.block.constants
+    narrow = 1 + constants["narrow_store_cost"] * _extra_accesses(block, block.output_alignment, block.gemm.bits_c)
+    storing = (traffic.stored + traffic.c_read) * per_block * (narrow / constants["store_bytes_per_cycle"])
+    return storing + block.accumulator_registers * constants["accumulator_cycles"]
+
+
+def _cache_bytes(traffic: Traffic, unused_line: Array) -> Array:
+    """Reads and writes, weighted by what each costs the cache."""
+    xp, block, gemm, launch = traffic.xp, traffic.block, traffic.block.gemm, traffic.launch
+    constants = block.constants
+    padding = xp.maximum(gemm.batch * launch.tiles * block.stage_bytes * (gemm.k / block.k) - traffic.cache_reads, 0)
+    reads = (traffic.cache_reads + constants["padding_cost"] * padding) * (
+        1 + constants["cache_line_cost"] * unused_line
+    )
+    unwritten_line = _unused_line_share(block, block.n * block.output_bits / 8, block.output_alignment)
+    return reads + traffic.c_read + constants["cache_write_cost"] * traffic.stored * (1 + unwritten_line)
+
+
+def _dram_bytes(traffic: Traffic, unused_line: Array) -> Array:
+    reads = (traffic.a + traffic.b + traffic.rereads) * (1 + traffic.block.constants["dram_line_cost"] * unused_line)
+    return reads + traffic.c + traffic.c_read + traffic.spilled_workspace
+
+
+def _unused_line_share(block: Block, row_bytes: Array, alignment: Array) -> Array:
+    """The mean bytes by which the cache lines under a tile's row exceed it, over the row's bytes."""
+    return (LINE_BYTES - block.xp.minimum(alignment, row_bytes)) / row_bytes
+
+
+def _narrow_loads(block: Block) -> Array:
+    """How many times longer loads take to issue than on aligned rows. A library's kernels have one width for all."""
+    xp = block.xp
+    common = xp.minimum(block.input_alignment, block.output_alignment)
+    alignment = xp.where(block.kernel == LIBRARY, common, block.input_alignment)
+    return 1 + block.constants["narrow_load_cost"] * _extra_accesses(block, alignment, block.input_bits)
+
+
+def _extra_accesses(block: Block, alignment: Array, bits: Array) -> Array:
+    """The further instructions to move 16 bytes. Triton vectorises only rows of a multiple of 16 elements."""
+    xp = block.xp
+    element_bytes = xp.maximum(bits / 8, 1)
+    scalar = (block.kernel == POINTER) & (alignment < 16 * element_bytes)
+    return VECTOR_BYTES / xp.where(scalar, element_bytes, xp.minimum(alignment, VECTOR_BYTES)) - 1
+
+
+def _bandwidth(block: Block, level: int) -> Array:
+    return block.machine[f"{block.machine.levels[level]}.bandwidth_bytes_per_second"]
+
+
+def _eighth_power(value: Array) -> Array:
+    square = value * value
+    fourth = square * square
+    return fourth * fourth
+
+
+def _eighth_root(block: Block, value: Array) -> Array:
+    return block.xp.sqrt(block.xp.sqrt(block.xp.sqrt(value)))

@@ -1,0 +1,129 @@
+"""The axes and outputs of `gpu`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tilecost.errors import InputError
+from tilecost.machine.gpu_spec import GpuSpec
+from tilecost.machine.spec import Hardware
+from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, common_outputs
+from tilecost.models.gpu.block import REASONS, Block
+from tilecost.models.gpu.costs import INSTRUCTIONS, cost_terms, limits
+from tilecost.models.gpu.grid_formulas import RASTERS
+from tilecost.models.gpu.kernels import KERNELS, LIBRARY_CONFIGS, SECTIONS, TRITON_CONFIGS, Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu(Model):
+    """The time of a pipelined GEMM kernel on a GPU. `correction=False` leaves the physical terms alone."""
+
+    name = "gpu"
+    correction: bool = True
+
+    def axes(self, hardware: Hardware) -> Mapping[str, Axis]:
+        return self.axes_given(hardware, {})
+
+    def axes_given(self, hardware: Hardware, pinned: Mapping[str, Any]) -> Mapping[str, Axis]:
+        """The library has its own list of configs. A config that is spelt out in full splits k only if told to."""
+        gpu_section(hardware)
+        only_library = np.all(np.asarray(pinned.get("kernel", "library")) == "library")
+        columns = zip(Config._fields, zip(*(LIBRARY_CONFIGS if only_library else TRITON_CONFIGS)), strict=True)
+        axes = {name: Axis(values, dim="config", long_name=_CONFIG_NAMES[name]) for name, values in columns}
+        if not only_library or pinned.keys() >= set(Config._fields) - {"split_k"}:
+            axes["split_k"] = replace(axes["split_k"], default=1, dim=None)
+        return axes | _OTHER_AXES
+
+    def outputs(self, hardware: Hardware) -> Mapping[str, Output]:
+        gpu_section(hardware)
+        energies = ("array.joules_per_mac", *(f"{name}.joules_per_byte" for name in hardware.levels))
+        return {
+            **common_outputs(reasons=REASONS, bounds=limits(tuple(hardware.levels))),
+            **_LAUNCH_OUTPUTS,
+            **{f"{name}_bytes": Output("bytes", f"{name} traffic", count=True) for name in hardware.levels},
+            **{name: Output("bytes", long_name, count=True) for name, long_name in _BYTE_NAMES.items()},
+            **{f"{name}_time": Output("seconds", f"{name} transfer time") for name in hardware.levels},
+            **{name: Output("seconds", long_name) for name, long_name in _TIME_NAMES.items()},
+            "energy": Output("joules", "energy", needs=energies),
+            "edp": Output("joule seconds", "energy-delay product", needs=energies),
+        }
+
+    def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
+        return cost_terms(Block(xp, gemm, choice, machine), corrected=self.correction)
+
+    def attributes(self, hardware: Hardware) -> Mapping[str, str | float]:
+        gpu = gpu_section(hardware)
+        fitted = [kernel for kernel, section in zip(KERNELS, SECTIONS, strict=True) if getattr(gpu, section).calibrated]
+        return {"calibrated_kernels": ", ".join(fitted)}
+
+
+def gpu_section(hardware: Hardware) -> GpuSpec:
+    """The spec's `[gpu]` section, or an `InputError` if the machine is not a GPU that the model can cost."""
+    if hardware.gpu is None:
+        raise InputError(
+            f"{hardware.name} is not a GPU: its spec has no [gpu] section. Use the model loopnest, or a spec that "
+            "extends a shipped GPU such as h100-sxm."
+        )
+    if [level.per_core for level in hardware.levels.values()] != [False, False, True]:
+        raise InputError(
+            f"{hardware.name} has the levels {', '.join(hardware.levels)}. The model gpu needs three: dram, a cache "
+            "that all cores share, and a per-core shared memory."
+        )
+    return hardware.gpu
+
+
+_CONFIG_NAMES = {
+    "block_m": "rows of a block's tile",
+    "block_n": "columns of a block's tile",
+    "block_k": "depth of a step along k",
+    "num_stages": "pipeline stages",
+    "num_warps": "warps in a block",
+    "split_k": "parts that k is split into",
+}
+_OTHER_AXES = {
+    "group_m": Axis(8, long_name="width of a group or panel of tiles"),
+    "raster": Axis(RASTERS[0], words=RASTERS, static=True, long_name="order of the blocks"),
+    "kernel": Axis(KERNELS[0], words=KERNELS, static=True, kept=True, long_name="kernel"),
+}
+_LAUNCH_OUTPUTS = {
+    "calibrated": Output(long_name="the kernel's constants were fitted on this device", flag=True),
+    "correction": Output("1", "fitted correction: time over physical time"),
+    "instruction": Output(long_name="matrix instruction", words=INSTRUCTIONS),
+    "registers_per_thread": Output("1", "registers of a thread", count=True),
+    "blocks_per_sm": Output("1", "blocks that fit an SM", count=True),
+    "occupancy": Output("1", "share of an SM's threads that those blocks use"),
+    "blocks": Output("1", "blocks launched", count=True),
+    "k_steps": Output("1", "steps of a block along k", count=True),
+    "waves": Output("1", "waves of blocks, the tail included", count=True),
+    "wave_fill": Output("1", "mean blocks of an SM over those of the busiest"),
+    "flops": Output("flops", "useful operations", count=True),
+    "macs": Output("multiply-adds", "useful multiply-adds", count=True),
+    "issued_macs": Output("multiply-adds", "multiply-adds with padding", count=True),
+    "peak_fraction": Output("1", "share of the dense peak"),
+}
+_BYTE_NAMES = {
+    "dram_read_bytes": "reads of DRAM",
+    "dram_write_bytes": "writes to DRAM",
+    "sm_read_bytes": "tiles of A and B loaded into the SMs",
+    "workspace_bytes": "partial sums of a split k",
+    "shared_bytes": "shared memory of a block",
+    "required_shared_bytes": "shared memory with a buffer for every stage",
+    "available_shared_bytes": "shared memory that a block can have",
+}
+_TIME_NAMES = {
+    "compute_time": "matrix time of the busiest SM",
+    "load_time": "load issue time of the busiest SM",
+    "pipeline_time": "loop time if each block ran alone",
+    "latency_time": "waits in that loop",
+    "loop_time": "loop time of all waves",
+    "prologue_time": "exposed prologue time",
+    "epilogue_time": "exposed epilogue time",
+    "reduction_time": "time to sum a split k",
+    "launch_time": "launch overhead",
+    "physical_time": "time without the correction",
+    "ideal_time": "time at the dense peak",
+    "roofline_time": "time at the dense peak or DRAM's bandwidth",
+}
