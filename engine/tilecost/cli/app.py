@@ -12,12 +12,14 @@ import typer
 
 from tilecost import __version__
 from tilecost.cli.explain import explain
+from tilecost.cli.export import export
 from tilecost.cli.hardware import hardware
 from tilecost.cli.optimize import optimize
 from tilecost.cli.terminal import complain, say
+from tilecost.cli.trace import trace
 from tilecost.errors import InputError
 
-COMMANDS = (optimize, explain, hardware)
+COMMANDS = (optimize, explain, hardware, export, trace)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

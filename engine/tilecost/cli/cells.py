@@ -107,6 +107,6 @@ def dtype_cells(rows: xr.Dataset) -> list[str]:
     return [a if a == b else f"{a}·{b}" for a, b in pairs]
 
 
-def print_columns(columns: Columns, **options: Any) -> None:
-    """Print a table that is held column by column."""
-    terminal.print_table(list(columns), zip(*columns.values(), strict=True), **options)
+def as_table(columns: Columns) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The header and the rows."""
+    return list(columns), list(zip(*columns.values(), strict=True))

@@ -12,7 +12,6 @@ from tilecost.cli.cells import (
     choice_columns,
     clamped_axes,
     dtype_cells,
-    print_columns,
     values_of,
 )
 from tilecost.cli.terminal import counted, percent, print_table, say, seconds, size
@@ -139,8 +138,8 @@ def _print_comparison(rows: xr.Dataset, machine: Hardware) -> None:
     for name in find_model(rows.attrs["model"]).outputs(machine):
         if name in rows and name not in ("time", "feasible", "reason", "bound"):
             lines |= _output_lines(rows, name)
-    candidates = zip(*lines.values(), strict=True)
-    print_columns({"": list(lines)} | {f"#{place}": list(column) for place, column in enumerate(candidates, start=1)})
+    header = ["", *(f"#{place + 1}" for place in range(rows.sizes["row"]))]
+    print_table(header, ([name, *line] for name, line in lines.items()))
     if pinned:
         say(f"All have {', '.join(pinned)}.")
 

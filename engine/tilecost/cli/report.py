@@ -7,15 +7,15 @@ from tilecost import analysis
 from tilecost.cli.cells import (
     Columns,
     as_rows,
+    as_table,
     cells,
     choice_columns,
     dtype_cells,
-    print_columns,
     rates,
     shapes,
     values_of,
 )
-from tilecost.cli.terminal import counted, percent, say, seconds, shortened
+from tilecost.cli.terminal import counted, fits, percent, print_table, say, seconds, shortened
 from tilecost.machine.quantities import MISSING
 from tilecost.machine.spec import Hardware
 
@@ -46,36 +46,62 @@ def _print_rows(best: xr.Dataset, machine: Hardware, show_all: bool) -> None:
     count = best["time"].size
     is_cut = count > _MOST_ROWS and not show_all
     rows = as_rows(best, np.r_[:_ROWS_AT_EACH_END, count - _ROWS_AT_EACH_END : count] if is_cut else None)
+    keys, gemms = _key_columns(rows, best), _gemm_columns(rows, best)
     choices, pinned = choice_columns(rows, machine)
-    keys = {"#": cells(rows, "gemm")} if best.sizes["gemm"] > 1 else {}
-    if any(labels := values_of(rows, "label")):
-        keys["label"] = [shortened(label, _LABEL_WIDTH) for label in labels]
-    keys |= _dimension_columns(rows, best)
-    one_dtype = all((best[name] == best[name][0]).all() for name in ("dtype_a", "dtype_b"))
     costs, extras = _cost_columns(rows, machine)
-    chosen = {name: _where_feasible(rows, column) for name, column in (choices | costs | extras).items()}
-    columns = keys | _gemm_columns(rows, with_dtype=not one_dtype) | chosen
-    if is_cut:
-        columns = {name: [*row[:_ROWS_AT_EACH_END], "…", *row[_ROWS_AT_EACH_END:]] for name, row in columns.items()}
+    choices, costs = (_where_feasible(rows, columns) for columns in (choices, costs | extras))
+    choices = {name: column for name, column in choices.items() if name not in keys}
+    optional = [*extras, "tokens", "phase"]
+    tables = [keys | gemms | choices | costs]
+    if not fits(*as_table(tables[0]), optional=optional):
+        tables = [keys | gemms | costs, (keys or gemms) | choices]
 
-    goal = f"{'most' if best.attrs['maximize'] else 'least'} {best.attrs['objective']}"
-    what = counted(best.sizes["gemm"], f"{dtype_cells(rows)[0]} GEMM" if one_dtype else "GEMM")
-    say(f"{what} on {machine.name}: {goal} by {', '.join([best.attrs['model'], *pinned])}\n", wrap=True)
-    print_columns(columns, keys=max(len(keys), 1), optional=extras)
+    say(_title(best, rows, pinned), wrap=True)
+    for table in tables:
+        if is_cut:
+            table = {name: [*row[:_ROWS_AT_EACH_END], "…", *row[_ROWS_AT_EACH_END:]] for name, row in table.items()}
+        say()
+        print_table(*as_table(table), keys=max(len(keys), 1), optional=optional)
     if is_cut:
         say(f"Showing {2 * _ROWS_AT_EACH_END} of {count:,} rows. Print the rest with --all, or save them with -o FILE.")
 
 
+def _title(best: xr.Dataset, rows: xr.Dataset, pinned: list[str]) -> str:
+    gemms = counted(best.sizes["gemm"], "GEMM" if _mixes_dtypes(best) else f"{dtype_cells(rows)[0]} GEMM")
+    goal = f"{'most' if best.attrs['maximize'] else 'least'} {best.attrs['objective']}"
+    fixed = [name for name, coord in best.coords.items() if "field" in coord.attrs and not coord.dims]
+    settings = [*pinned, *(f"{best[name].attrs['field']} {cells(rows, str(name))[0]}" for name in fixed)]
+    title = f"{gemms} on {best.attrs['hardware']}: {goal} by {best.attrs['model']}"
+    return f"{title} ({', '.join(settings)})" if settings else title
+
+
+def _key_columns(rows: xr.Dataset, best: xr.Dataset) -> Columns:
+    keys = {"#": cells(rows, "gemm")} if best.sizes["gemm"] > 1 else {}
+    if any(labels := values_of(rows, "label")):
+        keys["label"] = [shortened(label, _LABEL_WIDTH) for label in labels]
+    return keys | _dimension_columns(rows, best)
+
+
+def _mixes_dtypes(best: xr.Dataset) -> bool:
+    return _varies(best["dtype_a"]) or _varies(best["dtype_b"])
+
+
+def _varies(column: xr.DataArray) -> bool:
+    return bool((column.values != column.values[0]).any())
+
+
 def _dimension_columns(rows: xr.Dataset, result: xr.Dataset) -> Columns:
-    """Places, token counts and varied fields. A kept axis has its column among the choices."""
-    columns = {str(dim): cells(rows, str(dim)) for dim in result["time"].dims if dim != "gemm"}
-    return columns
+    """What tells a GEMM's rows apart: varied fields, kept axes and places."""
+    dims = [str(dim) for dim in result["time"].dims if dim != "gemm"]
+    return {rows[dim].attrs.get("field", dim): cells(rows, dim) for dim in dims}
 
 
-def _gemm_columns(rows: xr.Dataset, *, with_dtype: bool) -> Columns:
-    columns = {"m×n×k": shapes(*(values_of(rows, side) for side in "mnk"))}
-    columns |= {name: cells(rows, name) for name in ("batch", "repeats") if (rows[name] != 1).any()}
-    return columns | ({"dtype": dtype_cells(rows)} if with_dtype else {})
+def _gemm_columns(rows: xr.Dataset, best: xr.Dataset) -> Columns:
+    columns = {name: cells(rows, name) for name in ("tokens", "phase") if name in best.coords and _varies(best[name])}
+    columns["m×n×k"] = shapes(*(values_of(rows, side) for side in "mnk"))
+    counts = {"batch": "batch", "runs": "repeats"}
+    columns |= {heading: cells(rows, name) for heading, name in counts.items() if (rows[name] != 1).any()}
+    return columns | ({"dtype": dtype_cells(rows)} if _mixes_dtypes(best) else {})
 
 
 def _cost_columns(rows: xr.Dataset, machine: Hardware) -> tuple[Columns, Columns]:
@@ -93,8 +119,9 @@ def _cost_columns(rows: xr.Dataset, machine: Hardware) -> tuple[Columns, Columns
     return costs, {"TFLOP/s": rates(rows), **traffic}
 
 
-def _where_feasible(rows: xr.Dataset, column: list[str]) -> list[str]:
-    return [cell if feasible else MISSING for cell, feasible in zip(column, values_of(rows, "feasible"), strict=True)]
+def _where_feasible(rows: xr.Dataset, columns: Columns) -> Columns:
+    feasible = values_of(rows, "feasible")
+    return {name: np.where(feasible, column, MISSING).tolist() for name, column in columns.items()}
 
 
 def _print_limits(winners: xr.Dataset) -> None:
@@ -147,5 +174,5 @@ def _print_totals(winners: xr.Dataset, transformer: str) -> None:
     figures = {"time": cells(rows, "time"), "share": list(map(percent, values_of(rows, "time_share")))}
     figures |= {name.removesuffix("_bytes"): cells(rows, name) for name in ("energy", "dram_bytes") if name in rows}
     say(f"\nTotals for {transformer}, with repeats\n")
-    print_columns(keys | figures, keys=len(keys))
+    print_table(*as_table(keys | figures), keys=len(keys))
     say(by_layer.attrs["note"], wrap=True)

@@ -50,7 +50,7 @@ class Search:
             maximize=self.maximize,
             space=parse_space(self.space),
             backend=self.backend,
-            **({"progress": False} if self.no_progress else {}),
+            progress=False if self.no_progress else None,
             **options,
         )
 

@@ -31,6 +31,8 @@ def complain(text: str) -> None:
 
 def printable(text: str) -> str:
     """`text` with its control characters spelled out."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
@@ -70,7 +72,7 @@ def print_table(
     Columns named in `optional` go first, from the last. If it is still too wide, it continues below as further
     tables that repeat the first `keys` columns.
     """
-    columns = [_Column([printable(cell) for cell in cells]) for cells in zip(header, *rows, strict=True)]
+    columns = _as_columns(header, rows)
     needed = [column for column in columns if column.cells[0] not in optional]
     if _span(needed, gap=1) > _width():
         for number, panel in enumerate(_panels(needed[:keys], needed[keys:])):
@@ -82,6 +84,11 @@ def print_table(
         if _span(columns, gap=2) > _width():
             columns.remove(spare)
     _print_columns(columns)
+
+
+def fits(header: Sequence[str], rows: Iterable[Sequence[str]], *, optional: Collection[str] = ()) -> bool:
+    """Whether `print_table` would print this as one table."""
+    return _span([column for column in _as_columns(header, rows) if column.cells[0] not in optional], gap=1) <= _width()
 
 
 @dataclass(eq=False)
@@ -97,6 +104,10 @@ class _Column:
         on_right = figures and all(re.match(r"[-+\d…]|$", cell) for cell in self.cells[1:])
         blanks = [" " * (self.width - cell_len(cell)) for cell in self.cells]
         return [blank + cell if on_right else cell + blank for cell, blank in zip(self.cells, blanks, strict=True)]
+
+
+def _as_columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[_Column]:
+    return [_Column(list(map(printable, cells))) for cells in zip(header, *rows, strict=True)]
 
 
 def _width() -> int:

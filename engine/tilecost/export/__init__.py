@@ -1,5 +1,21 @@
 """Results on their way out: saved files, and bridges to other tools."""
 
+from tilecost.export.chrome import save_chrome_trace
+from tilecost.export.kernel_configs import configs_text, tilelang_configs, triton_configs
 from tilecost.export.results import load, save
+from tilecost.export.triton_pruning import triton_pruner
+from tilecost.export.xdsl import xdsl_command, xdsl_pipeline
+from tilecost.export.xdsl_lowering import lower_with_xdsl
 
-__all__ = ["load", "save"]
+__all__ = [
+    "configs_text",
+    "load",
+    "lower_with_xdsl",
+    "save",
+    "save_chrome_trace",
+    "tilelang_configs",
+    "triton_configs",
+    "triton_pruner",
+    "xdsl_command",
+    "xdsl_pipeline",
+]

@@ -9,8 +9,7 @@ import xarray as xr
 from tilecost.errors import InputError
 from tilecost.export import results_csv, results_json, results_netcdf
 from tilecost.files import replacing
-
-RESULT_FORMAT = 1
+from tilecost.sweep.labels import RESULT_FORMAT
 
 _FORMATS = {".csv": results_csv, ".json": results_json, ".nc": results_netcdf}
 SUFFIXES = tuple(_FORMATS)
