@@ -37,7 +37,7 @@ class Study:
 
     def save(self, drawing: Figure | Axes, name: str) -> None:
         """Write the figure, or the figure that holds the axes, to `<out>/<name>.png`, and close it."""
-        figure = plt.figure(drawing if isinstance(drawing, Figure) else drawing.figure)
+        figure = drawing if isinstance(drawing, Figure) else drawing.figure
         self.out.mkdir(parents=True, exist_ok=True)
         path = self.out / f"{name}.png"
         figure.savefig(path, dpi=self.size(120, 40), metadata={"Software": None})

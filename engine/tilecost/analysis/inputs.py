@@ -33,6 +33,13 @@ def numeric(result: xr.Dataset, name: str, kind: str = "output") -> xr.DataArray
     return result[name]
 
 
+def made_by(dataset: xr.Dataset, name: str, analysis: str) -> xr.DataArray:
+    """The variable `name`, which a result of that analysis has."""
+    if not isinstance(dataset, xr.Dataset) or name not in dataset:
+        raise InputError(f"The dataset has no {name!r}. Give a result of tc.analysis.{analysis}.")
+    return dataset[name]
+
+
 def feasible_mask(result: xr.Dataset) -> xr.DataArray:
     """Which candidates can run; all of them, for a dataset that does not say."""
     return result["feasible"] if "feasible" in result else xr.DataArray(True)

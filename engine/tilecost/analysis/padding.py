@@ -12,6 +12,7 @@ from tilecost.checks import whole_numbers
 from tilecost.errors import InputError
 from tilecost.machine.loading import HardwareLike, load_hardware
 from tilecost.sweep.api import optimize
+from tilecost.sweep.columns import table_columns
 
 _SIDES = "mnk"
 _MULTIPLES = (8, 16, 32, 64, 128, 256)
@@ -36,6 +37,8 @@ def shape_advice(
     _check(sides, max_growth, options)
     hardware = load_hardware(hardware)
     options.setdefault("model", "loopnest" if hardware.gpu is None else "gpu")
+    columns = table_columns(gemms).variables
+    gemms = xr.Dataset(columns, attrs=gemms.attrs)
     steps = np.unique(whole_numbers(multiples, "multiples"))
     row, shapes = _nearby_shapes(gemms, sides, steps, max_growth)
     nearby = gemms.isel(gemm=row).drop_vars("measured_time", errors="ignore").assign_coords(gemm=np.arange(len(row)))
@@ -57,7 +60,7 @@ def shape_advice(
         "extra_work": (work[winner] / work[given] - 1, {"long_name": "added multiply-adds, as a fraction"}),
         "feasible": (best["feasible"].values[winner], {"long_name": "the advised shape can run"}),
     }
-    return xr.Dataset({name: ("gemm", *column) for name, column in advice.items()}, gemms.variables, best.attrs)
+    return xr.Dataset({name: ("gemm", *column) for name, column in advice.items()}, columns, best.attrs)
 
 
 def _check(sides: str, max_growth: float, options: dict[str, Any]) -> None:

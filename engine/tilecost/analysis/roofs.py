@@ -37,9 +37,13 @@ def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
     measured = flops / result.get("measured_time", np.nan)
     found = {
         "intensity": (intensity, f"arithmetic intensity {f'at {level}' if counted else 'of the operands'}", "FLOP/B"),
-        "predicted_flops_per_second": (flops / numeric(result, "time").where(feasible), "predicted rate", "flops/s"),
-        "measured_flops_per_second": (measured, "measured rate", "flops/s"),
-        "roof_flops_per_second": (roof, "datasheet roof", "flops/s"),
+        "predicted_flops_per_second": (
+            flops / numeric(result, "time").where(feasible),
+            "predicted rate",
+            "flops/second",
+        ),
+        "measured_flops_per_second": (measured, "measured rate", "flops/second"),
+        "roof_flops_per_second": (roof, "datasheet roof", "flops/second"),
         "above_roof": (measured > roof * (1 + _ROUNDING), "the measured rate is above the roof", ""),
         "compute_dtype": (dtype, "type whose peak applies", ""),
         "feasible": (feasible, "the GEMM can run", ""),

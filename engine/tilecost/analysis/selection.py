@@ -12,7 +12,9 @@ from scipy.sparse import csr_array
 Costs: TypeAlias = NDArray[np.float64]  # rows × columns, finite
 
 _EXHAUSTIVE_LIMIT = 5_000_000  # entries read when trying every set
-_PRICING_ROUNDS = 60
+_PRICING_ROUNDS = 150
+_MOMENTUM = 0.8
+_SLOWING = 0.97  # of the stride, after a round that does not raise the floor
 _GAIN = 1e-12
 
 
@@ -77,17 +79,18 @@ def _relax(costs: Costs, chosen: list[int]) -> tuple[float, list[int]]:
     prices = costs[:, chosen].min(axis=1)
     scale = prices - costs.min(axis=1)
     scale = scale + scale.mean()  # rows' costs span decades, so each price moves in proportion to its own
-    stride, scratch = 1.0, np.empty_like(costs)
+    stride, heading, scratch = 1.0, np.zeros(len(costs)), np.empty_like(costs)
     for _ in range(_PRICING_ROUNDS):
         savings = np.minimum(costs, prices[:, None], out=scratch).sum(axis=0) - prices.sum()
         opened = list(np.argpartition(savings, size - 1)[:size])
         bound = prices.sum() + savings[opened].sum()
-        stride *= 1.0 if bound > floor else 0.93
+        stride *= 1.0 if bound > floor else _SLOWING
         floor = max(floor, bound)
         if total(costs, opened) < ceiling:
             best, ceiling = opened, total(costs, opened)
         unserved = 1 - (costs[:, opened] < prices[:, None]).sum(axis=1)
         if floor >= ceiling * (1 - _GAIN) or not unserved.any():
             break
-        prices = prices + stride * (ceiling - bound) * scale * unserved / (scale * unserved**2).sum()
+        heading = unserved + _MOMENTUM * heading
+        prices = prices + stride * (ceiling - bound) * scale * heading / (scale * heading**2).sum()
     return floor, best

@@ -1,7 +1,5 @@
 """What time, traffic and energy are made of."""
 
-import re
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -15,12 +13,21 @@ from tilecost.plots.labels import row_names, say_nothing_to_draw, title
 
 _MOST_BARS = 36
 _MOST_BINS = 60
+_OPERANDS = (("a_", "A "), ("b_", "B "), ("c_", "C "), ("", ""))
+_WAYS = ("read", "write")
 _TIME_PARTS = {
     "ideal_time": "useful arithmetic",
     "padding_time": "padding",
     "fill_time": "fill and drain",
     "wave_time": "idle cores",
     "stall_time": "waiting for memory",
+    "launch_time": "launch",
+}
+_KERNEL_PARTS = {
+    "loop_time": "main loop",
+    "prologue_time": "prologue",
+    "epilogue_time": "epilogue",
+    "reduction_time": "summing a split k",
     "launch_time": "launch",
 }
 
@@ -45,6 +52,8 @@ def breakdown(result: xr.Dataset, ax: Axes | None = None, *, of: str = "time", l
     if few:
         _bars(ax, shares, list(parts), row_names(result, dim))
         _write_totals(ax, total, result["feasible"].values, units)
+        if of == "time" and "stall_time" in result:
+            _mark_transfers(ax, result, total)
     else:
         _bins(ax, shares, list(parts), total)
         style.label_axis(ax.xaxis, f"{name} of each of {int((total > 0).sum()):,} rows", units)
@@ -69,19 +78,21 @@ def _rows(result: xr.Dataset) -> tuple[xr.Dataset, str]:
 
 def _parts(result: xr.Dataset, of: str, level: str) -> tuple[xr.DataArray, dict[str, xr.DataArray]]:
     """The whole, and parts that add up to it. What a model does not itemise is one last part."""
+    scale: xr.DataArray | int = 1
     if of == "time":
         whole = numeric(result, "time")
-        names = _TIME_PARTS if "ideal_time" in result else {"launch_time": "launch"}
+        names = _KERNEL_PARTS if "loop_time" in result else _TIME_PARTS
+        scale = whole / result.get("physical_time", whole)  # a fitted correction is spread over the physical terms
     elif of == "energy":
         whole = numeric(result, "energy")
         names = {f"{name}_energy": name for name in ("compute", *hardware_of(result).levels)}
     elif of == "traffic":
         whole = numeric(result, f"{level}_bytes")
-        flows = [re.fullmatch(rf"{level}_([abc])_(read|write)_bytes", str(name)) for name in result.data_vars]
-        names = {flow[0]: f"{flow[1].upper()} {flow[2]}s" for flow in flows if flow and result[flow[0]].any()}
+        flows = {f"{level}_{prefix}{way}_bytes": f"{words}{way}s" for prefix, words in _OPERANDS for way in _WAYS}
+        names = {name: words for name, words in flows.items() if name in result and result[name].any()}
     else:
         raise unknown_name("breakdown", of, ("time", "traffic", "energy"), place="of")
-    parts = {style.plain(words): result[name] for name, words in names.items() if name in result}
+    parts = {style.plain(words): scale * result[name] for name, words in names.items() if name in result}
     rest = whole - sum(parts.values())
     if not parts or (rest > 1e-6 * whole).any():
         parts["the rest" if parts else of] = rest
@@ -104,6 +115,14 @@ def _write_totals(ax: Axes, total: NDArray[np.float64], feasible: NDArray[np.boo
     for row, (value, runs) in enumerate(zip(total, feasible, strict=True)):
         words = "infeasible" if not runs else "unknown" if np.isnan(value) else style.quantity(value, units)
         ax.text(1.015, row, words, va="center", fontsize=8.5)
+
+
+def _mark_transfers(ax: Axes, result: xr.Dataset, total: NDArray[np.float64]) -> None:
+    """Transfers overlap the arithmetic, so losses to the left of this mark are hidden behind them."""
+    transfers = [result[f"{name}_time"].values for name in hardware_of(result).levels if f"{name}_time" in result]
+    if transfers and len(total):
+        look = {"color": style.INK, "markeredgecolor": "white", "markeredgewidth": 0.7, "markersize": 7}
+        ax.plot(np.max(transfers, axis=0) / total, range(len(total)), "d", label="transfers alone", **look)
 
 
 def _bins(ax: Axes, shares: NDArray[np.float64], parts: list[str], total: NDArray[np.float64]) -> None:

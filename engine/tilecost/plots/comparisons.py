@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from tilecost.analysis.inputs import numeric, only_dims, per_gemm
+from tilecost.analysis.inputs import made_by, numeric, only_dims, per_gemm
 from tilecost.errors import InputError
 from tilecost.plots import style
 from tilecost.plots.labels import described, row_names, title
@@ -69,7 +69,7 @@ def _profiles(ax: Axes, ratios: NDArray[np.float64], names: list[str]) -> None:
 @style.styled
 def sensitivity(gains: xr.Dataset, ax: Axes | None = None) -> Axes:
     """The gain from changing each parameter, for a result of `analysis.sensitivity`: a bar for each token count."""
-    gain = numeric(gains, "gain")
+    gain = made_by(gains, "gain", "sensitivity")
     table = gain.transpose(..., "parameter").values.reshape(-1, gain.sizes["parameter"])
     others = [str(dim) for dim in gain.dims if dim != "parameter"]
     cases = np.ndindex(*(gain.sizes[dim] for dim in others))

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tilecost.analysis.inputs import hardware_of, numeric, only_dims, per_gemm, varied_fields
+from tilecost.analysis.inputs import hardware_of, made_by, numeric, only_dims, per_gemm, varied_fields
 from tilecost.analysis.steps import along_one_side, cliffs
 from tilecost.analysis.sums import totals
 from tilecost.plots import style
@@ -24,7 +24,7 @@ def buffer_curves(curves: xr.Dataset, ax: Axes | None = None) -> Axes:
 
     A few rows get a line each. Many are drawn faintly, under their total.
     """
-    traffic = numeric(curves, "traffic_bytes")
+    traffic = made_by(curves, "traffic_bytes", "buffer_curves")
     dim = next((str(dim) for dim in traffic.dims if dim != "capacity"), "workload")
     curves = curves if dim in curves.dims else curves.expand_dims({dim: ["least traffic"]})
     curves = only_dims(curves, [dim, "capacity"], "buffer_curves").sortby("capacity")
@@ -123,7 +123,7 @@ def _shade_waves(ax: Axes, result: xr.Dataset, side: str) -> None:
 @style.styled
 def kernel_set(kernels: xr.Dataset, ax: Axes | None = None) -> Axes:
     """The loss against the number of configs, for a result of `analysis.kernel_set`."""
-    loss, sizes = numeric(kernels, "loss"), kernels["set_size"].values
+    loss, sizes = made_by(kernels, "loss", "kernel_set"), kernels["set_size"].values
     ax = style.axes_for(ax, (6.4, 4.2))
     ax.plot(sizes, loss, label="best set found", **style.series(0))
     ax.plot(sizes, kernels["loss_floor"], color=style.INK, label="no set does better", **_BOUND)

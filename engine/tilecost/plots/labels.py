@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike
 from tilecost.plots.style import INK, MUTED, plain
 
 _DIRECTIONS = ((1, -1), (0, -1), (1, 0), (1, 1), (0, 1), (-1, 0), (-1, 1), (-1, -1))
-_DISTANCES = (5, 13, 23, 35, 48)  # points
+_DISTANCES = (6, 13, 23, 35, 48)  # points
 _MARKER_PIXELS = 4
+_LABEL_LETTERS = 32
 
 
 def row_names(result: xr.Dataset, dim: str = "gemm") -> list[str]:
     """Each row's label, or its shape; on another dimension, its values."""
     if dim != "gemm":
-        return [plain(value, 32) for value in result[dim].values]
-    names = [plain(label, 32) or shape for label, shape in zip(result["label"].values, _shapes(result), strict=True)]
+        return [plain(value, 40) for value in result[dim].values]
+    names = [plain(label, 40) or shape for label, shape in zip(result["label"].values, _shapes(result), strict=True)]
     if "tokens" in result.coords and len(np.unique(result["tokens"])) > 1:
         return [f"{name} @ {tokens}" for name, tokens in zip(names, result["tokens"].values, strict=True)]
     return names
@@ -60,30 +61,42 @@ class Labeller:
         along = np.linspace(corners[:-1], corners[1:], per_segment).reshape(-1, 2)
         self.taken += [Bbox([point, point]).padded(0.5) for point in along]
 
-    def place(self, text: str, places: Iterable[dict[str, Any]], *, always: bool = False) -> Text | None:
+    def place(self, text: str, places: Iterable[dict[str, Any]], *, always: bool = False) -> None:
         """Write at the first free one of `places`, keywords of `annotate`. With `always`, fall back on the first."""
         places = list(places)
         frame = self.ax.get_window_extent()
         for place in places:
-            label = self._annotate(text, place)
-            label.update_positions(None)
-            box = Text.get_window_extent(label).padded(1)  # the words alone, without any leader line
+            trial = self._annotate(text, place | {"arrowprops": None})  # the words alone, without any leader line
+            box = trial.get_window_extent().padded(1)
+            trial.remove()
             if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(self.taken):
                 self.taken.append(box)
-                return label
-            label.remove()
-        return self._annotate(text, places[0]) if always else None
+                self._annotate(text, place)
+                return
+        if always:
+            self._annotate(text, places[0])
 
     def name_points(self, points: Sequence[Any], names: Sequence[str]) -> None:
-        """Write each name beside its point. A name with no room is left out."""
-        for point, name in zip(points, names, strict=True):
-            self.place(name, _around(tuple(point)))
+        """Write each name beside its point. Points that touch share a label, and one with no room is left out."""
+        pixels = self.ax.transData.transform(np.reshape(points, (-1, 2)))
+        clusters: dict[int, list[str]] = {}
+        for at, name in enumerate(names):
+            near = (first for first in clusters if np.hypot(*(pixels[first] - pixels[at])) < 3 * _MARKER_PIXELS)
+            clusters.setdefault(next(near, at), []).append(name)
+        for first, members in clusters.items():
+            self.place(_listed(list(dict.fromkeys(members))), _around(tuple(points[first])))
 
-    def _annotate(self, text: str, place: dict[str, Any]) -> Any:
+    def _annotate(self, text: str, place: dict[str, Any]) -> Text:
         options = {"textcoords": "offset points", "fontsize": 8, "color": INK} | place
         label = self.ax.annotate(text, **options)
         label.set_in_layout(False)
         return label
+
+
+def _listed(names: list[str]) -> str:
+    """As many of the names as fit a short line, and a count of the rest."""
+    fitting = max(int(np.searchsorted(np.cumsum([len(name) + 2 for name in names]), _LABEL_LETTERS)), 1)
+    return ", ".join(names[:fitting]) + (f" and {len(names) - fitting} more" if fitting < len(names) else "")
 
 
 def _around(point: tuple[float, ...]) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """One GEMM's cost over two axes of its candidates."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -107,8 +109,12 @@ def _mark_optimum(ax: Axes, grid: NDArray[np.float64], row: int, column: int) ->
         ax.plot(columns, rows, "o", color=style.INK, markersize=size, markeredgewidth=0, label="ties with it", zorder=1)
 
 
-def _label_cells(axis: Axis, values: NDArray[np.generic], name: str) -> None:
+def _label_cells(axis: Axis, values: NDArray[Any], name: str) -> None:
     shown = np.arange(0, len(values), -(-len(values) // _MOST_TICKS))
+    if values.dtype.kind == "i" and len(values) > _MOST_TICKS:
+        powers_of_two = np.flatnonzero(np.bitwise_count(values) == 1)
+        evenly_spread = len(powers_of_two) > 4 and np.diff(powers_of_two).max() <= len(values) / 5
+        shown = powers_of_two if evenly_spread else shown
     words = [f"{value:.3g}" if values.dtype.kind == "f" else style.plain(value, 12) for value in values[shown]]
     axis.set_ticks(shown, words)
-    axis.set_label_text(style.plain(name))
+    axis.set_label_text(style.plain(f"{name} (elements)" if name.endswith(("_m", "_n", "_k")) else name))

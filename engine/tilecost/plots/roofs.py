@@ -14,7 +14,7 @@ from tilecost.machine.spec import Hardware
 from tilecost.plots import style
 from tilecost.plots.labels import Labeller, described, row_names, say_nothing_to_draw, title
 
-_MOST_NAMES = 14
+_MOST_NAMES = 40
 _MOST_SERIES = 8
 _MOST_LINKS = 60
 _ROOF = {"color": style.INK, "linewidth": 1.5}
@@ -34,19 +34,19 @@ def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram",
     points, grouping = _points(result, standing, by)
     dtypes = list(dict.fromkeys(standing["compute_dtype"].values)) or list(hardware.array.macs_per_cycle)[:1]
 
-    ax = style.axes_for(ax, (8.6, 5.0))
+    ax = style.axes_for(ax, (8.4, 5.2))
     _frame(ax, points, hardware, dtypes, level)
     style.label_axis(ax.xaxis, *described(standing["intensity"]))
-    style.label_axis(ax.yaxis, "rate", "flops/s")
+    style.label_axis(ax.yaxis, "throughput", "flops/second")
     title(ax, "Roofline", result)
     lines = _draw_roofs(ax, hardware, dtypes, level)
     _draw_predicted(ax, points, grouping)
     _draw_measured(ax, points)
-    if unrun := int((~standing["feasible"].any([dim for dim in standing.dims if dim != "gemm"])).sum()):
+    if unrun := result.sizes["gemm"] - points["row"].nunique():
         ax.plot([], [], " ", label=f"{unrun} infeasible, not drawn")
     if points.empty:
         say_nothing_to_draw(ax, "No GEMM to draw")
-    style.legend_beside(ax)
+    _add_legend(ax, points)
     _write_labels(ax, lines, points, result)
     return ax
 
@@ -145,6 +145,16 @@ def _draw_measured(ax: Axes, points: pd.DataFrame) -> None:
         ax.scatter(above["x"], above["measured"], label=f"measured above the roof ({len(above)})", zorder=4, **look)
 
 
+def _add_legend(ax: Axes, points: pd.DataFrame) -> None:
+    """In the corner under the roofs, unless a point is near."""
+    lowest = points[["predicted", "measured"]].min(axis=1)
+    across, up = (ax.transScale + ax.transLimits).transform(np.column_stack([points["x"], lowest]).astype(float)).T
+    if ((across > 0.55) & (up < 0.08 + 0.05 * len(ax.get_legend_handles_labels()[0]))).any():
+        style.legend_beside(ax)
+    else:
+        style.legend(ax, loc="lower right")
+
+
 def _write_labels(ax: Axes, lines: list[tuple[str, Any, Any]], points: pd.DataFrame, result: xr.Dataset) -> None:
     few = len(points) <= _MOST_NAMES and points["row"].is_unique
     markers = [*points[["x", "predicted"]].to_numpy(), *points[["x", "measured"]].dropna().to_numpy()]
@@ -164,8 +174,10 @@ def _along(ax: Axes, xs: Any, ys: Any) -> list[dict[str, Any]]:
     run, rise = np.diff(ax.transData.transform(np.column_stack([xs, ys])), axis=0)[0]
     angle = 0 if flat else np.degrees(np.arctan2(rise, run))
     places = []
-    for part in (0.015, 0.3, 0.6) if flat else (0.5, 0.25, 0.75, 0.12, 0.88):
+    for part in (0.015, 0.3, 0.6) if flat else (0.5, 0.38, 0.62, 0.25, 0.75, 0.12, 0.88):
         at = (xs[0] * (xs[1] / xs[0]) ** part, ys[0] * (ys[1] / ys[0]) ** part)
         turned = {"rotation": angle, "rotation_mode": "anchor"}
-        places.append({"xy": at, "xytext": (0, 3), "ha": "right" if flat else "center", "va": "bottom", **turned})
+        places.append(
+            {"xy": at, "xytext": (0 if flat else -2, 2), "ha": "right" if flat else "center", "va": "bottom", **turned}
+        )
     return places

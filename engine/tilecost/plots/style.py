@@ -8,6 +8,7 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import PathCollection
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
 # Okabe and Ito's colour-blind-safe palette, ordered so that neighbours differ in lightness.
@@ -44,7 +45,16 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
 }
 
-_SYMBOLS = {"seconds": "s", "bytes": "B", "joules": "J", "flops": "FLOP", "flops/s": "FLOP/s", "bytes/s": "B/s"}
+_SYMBOLS = {
+    "seconds": "s",
+    "bytes": "B",
+    "joules": "J",
+    "flops": "FLOP",
+    "flops/second": "FLOP/s",
+    "bytes/second": "B/s",
+    "hertz": "Hz",
+    "joule seconds": "J·s",
+}
 _BINARY_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 _Arguments = ParamSpec("_Arguments")
@@ -102,7 +112,7 @@ def dots(count: int) -> dict[str, Any]:
 
 def label_axis(axis: Axis, name: str, units: str = "") -> None:
     """Name an axis, after its scale is set, and write its ticks in `units` with SI prefixes: "20 µs"."""
-    symbol = _SYMBOLS.get(units, units)
+    symbol = "" if units == "1" else _SYMBOLS.get(units, units)
     axis.set_label_text(plain(f"{name} ({symbol})" if symbol else name, 90))
     prefixed = EngFormatter(unit=symbol) if units in _SYMBOLS else FuncFormatter(lambda value, _: f"{value:,.10g}")
     axis.set_major_formatter(prefixed)
@@ -133,11 +143,15 @@ def binary_size(size: float) -> str:
 
 def legend_beside(ax: Axes, title: str | None = None) -> None:
     """Put the legend to the right of the axes, where it hides nothing."""
+    legend(ax, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0, title=title, alignment="left")
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    """A legend, if anything is labelled, with keys at full size however small and faint a crowd's dots are."""
     if ax.get_legend_handles_labels()[0]:
-        legend = ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0, title=title, alignment="left")
-        for handle in legend.legend_handles:
-            if hasattr(handle, "set_sizes"):  # a crowd's dots are too small and faint to serve as a key
-                handle.set(sizes=[30], alpha=1)  # type: ignore[union-attr]
+        for handle in ax.legend(**options).legend_handles:
+            if isinstance(handle, PathCollection):
+                handle.set(sizes=[30], alpha=1)
 
 
 class _LogTicks(LogLocator):

@@ -1,0 +1,39 @@
+"""Which accelerators give Llama-3-8B the least time for their area, and what is most worth raising?
+
+The workload is a forward pass over 512 tokens. Area follows the illustrative prices in _designs.py.
+"""
+
+import xarray as xr
+from _designs import NPU, area, describe
+from _study import Study
+
+import tilecost as tc
+
+study = Study(__doc__)
+gemms = tc.transformer_gemms("llama-3-8b", tokens=512)
+array_side = xr.DataArray(study.size([32, 64, 96, 128, 192, 256], [64, 128]), dims="array_side")
+vary = {
+    "cores": study.size([1, 2, 4, 8, 16, 32], [2, 8]),
+    "array.rows": array_side,
+    "array.columns": array_side,
+    "sram.capacity_bytes": study.size(["256 KiB", "512 KiB", "1 MiB", "2 MiB", "4 MiB", "8 MiB", "16 MiB"], ["1 MiB"]),
+    "dram.bandwidth_bytes_per_second": study.size([1e11, 2e11, 4e11, 8e11, 16e11, 24e11, 32e11], [2e11, 8e11]),
+}
+machines = tc.analysis.codesign(gemms, NPU, vary, progress=False)
+machines["area"] = area(machines)
+
+front = tc.analysis.pareto_front(machines, ["area", "time"])
+print(f"{front.sizes['point']} of {machines.time.size:,} machines are on the front of area against time:")
+for budget in (25, 50, 100, 200, 400, 800):
+    if (within := front.isel(point=front.area <= budget)).sizes["point"]:
+        print(f"  within {budget:3} mm², {describe(within.isel(point=-1))}")
+ax = tc.plots.pareto(machines, x="area", y="time")
+ax.set_title(f"Llama-3-8B at 512 tokens on {machines.time.size:,} accelerators")
+study.save(ax, "codesign")
+
+gains = tc.analysis.sensitivity(tc.transformer_gemms("llama-3-8b", tokens=[1, 512, 4096]), NPU, progress=False)
+print("From the machine in examples/npu.toml, the best single doubling is")
+for tokens in gains.tokens.values:
+    gain = gains.gain.sel(tokens=tokens)
+    print(f"  at {tokens:4} tokens, {gain.idxmax().item()}: {gain.max().item():.2f}×")
+study.save(tc.plots.sensitivity(gains), "sensitivity")
