@@ -1,0 +1,86 @@
+"""Reading a trace buffer, from memory or a file, into a Dataset of events."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import msgspec
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from tilecost.errors import InputError
+from tilecost.trace.decoding import decode
+from tilecost.trace.side_data import SideData, read_side_data
+
+TRACE_FORMAT = 1
+
+_ATTRIBUTES = {
+    "cta": {"long_name": "thread block"},
+    "group": {"long_name": "thread group"},
+    "lane": {"long_name": "lane within the group"},
+    "name": {"long_name": "event"},
+    "start": {"long_name": "time since the CTA's first record", "units": "cycles"},
+    "duration": {"long_name": "duration", "units": "cycles"},
+    "payload": {"long_name": "payload, as 32 unsigned bits"},
+    "instant": {"long_name": "an instant, not a slice"},
+}
+
+
+def read_trace(
+    buffer: ArrayLike | str | os.PathLike[str], side_data: Mapping[str, Any] | str | os.PathLike[str]
+) -> xr.Dataset:
+    """Decode a buffer of shape (CTAs, groups, words), or its `.npy` file, given its side data or their JSON file.
+
+    Returns the slices and instants on dimension `event`, in the order in which they ended, with `cta`, `group`,
+    `lane`, `name`, `start`, `duration`, `payload` and `instant`. Times are cycles since the CTA's first record. The
+    attributes `unmatched_begins`, `unmatched_ends`, `unknown_kinds` and `full_slots` count what may be missing.
+    """
+    side = read_side_data(side_data)
+    columns, losses = decode(_checked_buffer(buffer, side), side.max_events, side.id_to_name)
+    # The fast path skips xarray's search of every name for a date.
+    return xr.Dataset(
+        {name: xr.Variable(("event",), values, _ATTRIBUTES[name], fastpath=True) for name, values in columns.items()},
+        attrs={"format": TRACE_FORMAT, "side_data": msgspec.json.encode(side).decode(), **losses},
+    )
+
+
+def _checked_buffer(buffer: Any, side: SideData) -> NDArray[np.int64]:
+    is_path = isinstance(buffer, str | os.PathLike)
+    place = buffer if is_path else "buffer"
+    words = _load(buffer) if is_path else _as_array(buffer)
+    if words.dtype.kind not in "iu" or words.dtype.itemsize != 8:
+        raise InputError(f"{place} holds {words.dtype}. Give the int64 words that the kernel wrote, unconverted.")
+    if words.ndim != 3:
+        raise InputError(f"{place} has shape {words.shape}. Give it three dimensions: (CTAs, groups, words).")
+    for key, size in zip(("num_cta", "num_groups"), words.shape, strict=False):
+        if getattr(side, key) not in (None, size):
+            raise InputError(
+                f"{place} has shape {words.shape}, but {key} is {getattr(side, key)}. Give the same run's side data."
+            )
+    lengths = (2 * (side.max_events + 1), 2 * (side.max_events + 2))
+    if words.shape[2] not in lengths:
+        raise InputError(
+            f"{place} has {words.shape[2]} words a slot, but max_events = {side.max_events} needs {lengths[0]} or "
+            f"{lengths[1]}. Give the capacity that the kernel was built with."
+        )
+    return words.astype(np.int64, copy=False)
+
+
+def _load(path: str | os.PathLike[str]) -> NDArray[Any]:
+    try:
+        # Mapping checks the header against the file's length before anything is allocated, and never unpickles.
+        return np.asarray(np.lib.format.open_memmap(Path(path).expanduser(), mode="r"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except (ValueError, OverflowError, TokenError) as error:
+        raise InputError(f"{path}: is not a whole .npy array ({error}). Write it with numpy.save.") from None
+
+
+def _as_array(buffer: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(buffer)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"buffer is not an array on the host ({error}). Give (CTAs, groups, words) int64.") from None
