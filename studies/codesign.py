@@ -23,15 +23,17 @@ machines = tc.analysis.codesign(gemms, NPU, vary, progress=False)
 machines["area"] = area(machines)
 
 front = tc.analysis.pareto_front(machines, ["area", "time"])
-print(f"{front.sizes['point']} of {machines.time.size:,} machines are on the front of area against time:")
+print(f"{front.sizes['point']} of {machines.time.size:,} machines are on the front of area against time.")
+print("The smallest that comes within 1% of the fastest:")
 for budget in (25, 50, 100, 200, 400, 800):
     if (within := front.isel(point=front.area <= budget)).sizes["point"]:
-        print(f"  within {budget:3} mm², {describe(within.isel(point=-1))}")
+        nearly_fastest = within.isel(point=within.time <= 1.01 * within.time.min())
+        print(f"  within {budget:3} mm², {describe(nearly_fastest.isel(point=0))}")
 ax = tc.plots.pareto(machines, x="area", y="time")
 ax.set_title(f"Llama-3-8B at 512 tokens on {machines.time.size:,} accelerators")
 study.save(ax, "codesign")
 
-gains = tc.analysis.sensitivity(tc.transformer_gemms("llama-3-8b", tokens=[1, 512, 4096]), NPU, progress=False)
+gains = tc.analysis.sensitivity(tc.transformer_gemms("llama-3-8b", tokens=[1, 128, 4096]), NPU, progress=False)
 print("From the machine in examples/npu.toml, the best single doubling is")
 for tokens in gains.tokens.values:
     gain = gains.gain.sel(tokens=tokens)

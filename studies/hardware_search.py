@@ -47,7 +47,7 @@ def count_compilation(event, _seconds, **_):
 
 jax.monitoring.register_event_duration_secs_listener(count_compilation)
 bounds = np.log([limits[:2] for limits in FIELDS.values()])
-settings = {"maxiter": study.size(60, 3), "popsize": study.size(20, 4), "tol": 0, "polish": False}
+settings = {"maxiter": study.size(39, 3), "popsize": study.size(20, 4), "tol": 0, "polish": False}
 differential_evolution(cost, bounds, vectorized=True, updating="deferred", seed=0, **settings)
 jax.monitoring.unregister_event_duration_listener(count_compilation)
 

@@ -27,7 +27,7 @@ for config, row in table.iterrows():
     served = kernels.isel(gemm=kernels.assigned == config)
     name = f"{row.block_m} × {row.block_n} × {row.block_k}, {row.num_stages} stages"
     name += f", split {row.split_k}" if row.split_k > 1 else ""
-    right.scatter(served.m * served.n, served.k, s=9, marker=MARKERS[config], lw=0, label=name)
+    right.scatter(served.m * served.n, served.k, s=9, marker=MARKERS[config], ec="black", lw=0.1, label=name)
 right.set(xscale="log", yscale="log", xlabel="m × n (elements)", ylabel="k (elements)", title="Which shape takes which")
 right.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=2)
 study.save(figure, "kernel_set")

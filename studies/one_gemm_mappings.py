@@ -14,9 +14,8 @@ costs = tc.evaluate(gemm, NPU, space=space, outputs=["time", "dram_bytes", "sram
 
 times = costs.time.values[costs.feasible.values]
 print(f"{len(times):,} of {costs.time.size:,} mappings fit. The best takes {times.min() * 1e3:.2f} ms.")
-print(
-    f"{np.mean(times < 1.1 * times.min()):.1%} are within 10% of it; the median is {np.median(times) / times.min():.1f}×."
-)
+slowdown = times / times.min()
+print(f"{np.mean(slowdown < 1.1):.1%} are within 10% of it, and the median takes {np.median(slowdown):.1f}× as long.")
 study.save(tc.plots.landscape(costs), "tile_landscape")
 
 front = tc.analysis.pareto_front(costs, ["sram_needed_bytes", "dram_bytes"])

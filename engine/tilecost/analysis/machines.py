@@ -69,7 +69,11 @@ def sensitivity(
     summed = totals(optimize(gemms, hardware, objective=objective, vary=vary, **options))
     total = numeric(summed, objective, "total").drop_vars([array.name for array in varied_fields(summed).values()])
     base, changed = total.isel(parameter=0, drop=True), total.isel(parameter=slice(1, None))
-    gain = (base / changed).drop_attrs(deep=False).assign_attrs(long_name=f"gain in {objective} at {factor:g}× each")
+    gain = (
+        (base / changed)
+        .drop_attrs(deep=False)
+        .assign_attrs(long_name=f"gain in {objective} from {factor:g}× the figure")
+    )
     found = {
         "gain": gain,
         objective: changed,
@@ -94,7 +98,7 @@ def _figures(hardware: Hardware, fields: Sequence[str]) -> dict[str, float]:
             known |= {f"{name}.{dtype}": entry for dtype, entry in figure.items()}
         elif isinstance(figure, float) and not np.isnan(figure):
             known[name] = figure
-    for field in fields or [None]:
+    for field in fields or [""]:
         if field not in known:
             raise unknown_name("figure", field, known, place=f"fields of {hardware.name}")
     return {field: known[field] for field in fields}

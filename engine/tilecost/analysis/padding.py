@@ -84,9 +84,9 @@ def _nearby_shapes(
 
     found = []
     for picks in product(*(zip(*choice, strict=True) for choice in choices)):
-        sizes, is_new = zip(*picks, strict=True)
+        shape, is_new = zip(*picks, strict=True)
         rows = np.flatnonzero(np.all(is_new, axis=0))
-        found.append(np.column_stack([rows, *(size[rows] for size in sizes)]))
+        found.append(np.column_stack([rows, *(size[rows] for size in shape)]))
     table = np.concatenate(found)
     table = table[np.argsort(table[:, 0], kind="stable")]
     return table[:, 0], table[:, 1:]

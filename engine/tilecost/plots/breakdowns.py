@@ -12,7 +12,7 @@ from tilecost.plots import style
 from tilecost.plots.labels import row_names, say_nothing_to_draw, title
 
 _MOST_BARS = 36
-_MOST_BINS = 60
+_MOST_BINS = 48
 _OPERANDS = (("a_", "A "), ("b_", "B "), ("c_", "C "), ("", ""))
 _WAYS = ("read", "write")
 _TIME_PARTS = {
@@ -121,22 +121,21 @@ def _mark_transfers(ax: Axes, result: xr.Dataset, total: NDArray[np.float64]) ->
     """Transfers overlap the arithmetic, so losses to the left of this mark are hidden behind them."""
     transfers = [result[f"{name}_time"].values for name in hardware_of(result).levels if f"{name}_time" in result]
     if transfers and len(total):
-        look = {"color": style.INK, "markeredgecolor": "white", "markeredgewidth": 0.7, "markersize": 7}
+        look: style.Look = {"color": style.INK, "markeredgecolor": "white", "markeredgewidth": 0.7, "markersize": 7}
         ax.plot(np.max(transfers, axis=0) / total, range(len(total)), "d", label="transfers alone", **look)
 
 
 def _bins(ax: Axes, shares: NDArray[np.float64], parts: list[str], total: NDArray[np.float64]) -> None:
-    """Mean shares within bins of the total, each holding about as many rows."""
+    """Mean shares within bins of the total."""
     known = total > 0
     if left_out := int((~known).sum()):
         ax.plot([], [], " ", label=f"{left_out} without a figure")
     if not known.any():
         return
     shares, total = shares[:, known], total[known]
-    count = min(_MOST_BINS, -(-len(total) // 4))
-    inner = np.unique(np.quantile(total, np.linspace(0, 1, count + 1)[1:-1], method="lower"))
-    edges = np.concatenate([[total.min() / 1.05], inner[inner < total.max()], [total.max() * 1.05]])
-    bins = np.searchsorted(edges, total) - 1
+    edges = np.geomspace(total.min() / 1.05, total.max() * 1.05, min(_MOST_BINS, -(-len(total) // 6)) + 1)
+    used, bins = np.unique(np.searchsorted(edges, total) - 1, return_inverse=True)
+    edges = edges[[*used, -1]]  # an empty bin joins the one before it
     means = np.array([np.bincount(bins, share) / np.bincount(bins) for share in shares])
     tops = np.cumsum(means, axis=0)
     for index, part in enumerate(parts):

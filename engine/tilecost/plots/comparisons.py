@@ -46,7 +46,7 @@ def dataflows(result: xr.Dataset, ax: Axes | None = None, *, value: str = "time"
 def _dot_rows(ax: Axes, ratios: NDArray[np.float64], names: list[str], rows: list[str]) -> None:
     for index, name in enumerate(names):
         heights = np.arange(len(rows)) + 0.66 * ((index + 0.5) / len(names) - 0.5)
-        look = style.series(index) | {"linestyle": "none"}
+        look: style.Look = style.series(index) | {"linestyle": "none"}
         ax.hlines(heights, 1, ratios[index], color=look["color"], linewidth=1)
         ax.plot(ratios[index], heights, label=name, **look)
     ax.set_yticks(range(len(rows)), rows)
@@ -59,7 +59,7 @@ def _profiles(ax: Axes, ratios: NDArray[np.float64], names: list[str]) -> None:
     count = ratios.shape[1]
     for index, name in enumerate(names):
         label = f"{name}: best or tied on {np.mean(ratios[index] <= 1 + _TIE):.0%}"
-        look = style.series(index) | {"marker": None}
+        look: style.Look = style.series(index) | {"marker": None}
         ax.step(np.sort(ratios[index]), np.arange(1, count + 1) / count, where="post", label=label, **look)
     ax.set(ylim=(0, 1.02), ylabel=f"share of {count:,} GEMMs within that ratio (%)")
     ax.yaxis.set_major_formatter(PercentFormatter(1))

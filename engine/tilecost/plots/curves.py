@@ -14,8 +14,9 @@ from tilecost.plots.labels import Labeller, described, row_names, title
 
 _MOST_CURVES = 8
 _MOST_CLIFFS = 6
+_MOST_LOSSES = 12
 _MOST_WAVES = 24
-_BOUND = {"linewidth": 0.9, "linestyle": (0, (1, 1.5))}
+_BOUND: style.Look = {"linewidth": 0.9, "linestyle": (0, (1, 1.5))}
 
 
 @style.styled
@@ -39,7 +40,7 @@ def buffer_curves(curves: xr.Dataset, ax: Axes | None = None) -> Axes:
         prefix = "tokens = " if dim == "tokens" else ""
         rows = [(prefix + name, curves.isel({dim: at})) for at, name in enumerate(row_names(curves, dim))]
     for index, (name, row) in enumerate(rows):
-        look = style.series(index) | {"linestyle": "-"}
+        look: style.Look = style.series(index) | {"linestyle": "-"}
         ax.plot(row["capacity"], row["traffic_bytes"], label=name, **look)
         if "lower_bound_bytes" in row:
             ax.plot(row["capacity"], row["lower_bound_bytes"].where(row["feasible"]), color=look["color"], **_BOUND)
@@ -99,8 +100,8 @@ def staircase(result: xr.Dataset, ax: Axes | None = None) -> Axes:
     tops = np.column_stack([steepest["after"], steepest["time_after"]])
     labeller = Labeller(ax, tops)
     labeller.avoid_line(sizes[:: -(-len(sizes) // 200)], times[:: -(-len(sizes) // 200)], per_segment=4)
-    names = zip(steepest["after"].values, steepest["jump"].values, strict=True)
-    labeller.name_points(list(tops), [f"{size}: +{jump - 1:.0%}" for size, jump in names])
+    names = zip(steepest["before"].values, steepest["jump"].values, strict=True)
+    labeller.name_points(list(tops), [f"+{jump - 1:.0%} past {size}" for size, jump in names])
     return ax
 
 
@@ -116,7 +117,7 @@ def _shade_waves(ax: Axes, result: xr.Dataset, side: str) -> None:
             label = "waves, counted above" if index == 1 else None
             ax.axvspan(start, end, color=style.FAINT, alpha=0.6, linewidth=0, zorder=0, label=label)
         if end - start > 0.012 * (1 + len(str(count))) * np.ptp(edges):
-            where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            where: style.Look = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
             ax.text((start + end) / 2, 0.985, str(count), color=style.MUTED, fontsize=8, **where)
 
 
@@ -130,13 +131,12 @@ def kernel_set(kernels: xr.Dataset, ax: Axes | None = None) -> Axes:
     if stranding := int(np.isinf(loss).sum()):
         ax.axvspan(0.5, stranding + 0.5, color=style.FAINT, linewidth=0, zorder=0, label="some GEMM cannot run")
     ax.set_ylim(0, 1.08 * ax.get_ylim()[1])
+    ax.set_xlim(0.5, len(sizes) + 0.9)
     ax.set(xlabel="configs in the set", ylabel=f"{described(loss)[0]} against each GEMM's best (%)")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     title(ax, f"Kernels for {kernels.sizes['gemm']:,} GEMMs", kernels)
     ax.legend(loc="upper right")
-    points = np.column_stack([sizes, loss])[np.isfinite(loss.values)]
-    labeller = Labeller(ax, points)
-    labeller.avoid_line(*points.T, per_segment=20)
-    labeller.name_points(list(points[:12]), [f"{value:.1%}" for value in points[:12, 1]])
+    for size, value in zip(sizes, loss.values, strict=True) if len(sizes) <= _MOST_LOSSES else ():
+        ax.annotate(f"{value:.1%}", (size, value), (1, 5), textcoords="offset points", fontsize=8)
     return ax

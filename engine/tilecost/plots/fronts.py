@@ -51,8 +51,11 @@ def pareto(result: xr.Dataset, ax: Axes | None = None, *, x: str, y: str, maximi
 def _draw_front(ax: Axes, points: pd.DataFrame, index: int, name: str, steps: str) -> None:
     best, beaten = points[points["front"]].sort_values("x"), points[~points["front"]]
     distinct = beaten.drop_duplicates()
-    look = style.series(index) | {"linestyle": "-", "markersize": 5 if len(best) < 80 else 2}
-    crowd = style.dots(len(distinct)) | {"c": look["color"] if name else "#A0A0A0", "marker": look["marker"]}
+    look: style.Look = style.series(index) | {"linestyle": "-", "markersize": 5 if len(best) < 80 else 2}
+    crowd: style.Look = style.dots(len(distinct)) | {
+        "c": look["color"] if name else "#A0A0A0",
+        "marker": look["marker"],
+    }
     crowd["alpha"] *= 0.4 if name else 1
     label = None if name or beaten.empty else f"{len(beaten):,} beaten"
     ax.scatter(distinct["x"], distinct["y"], linewidths=0, label=label, **crowd)

@@ -10,10 +10,10 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
-from tilecost.plots.style import INK, MUTED, plain
+from tilecost.plots.style import INK, MUTED, Look, plain
 
 _DIRECTIONS = ((1, -1), (0, -1), (1, 0), (1, 1), (0, 1), (-1, 0), (-1, 1), (-1, -1))
-_DISTANCES = (6, 13, 23, 35, 48)  # points
+_DISTANCES = (6, 13, 23, 35)  # points
 _MARKER_PIXELS = 4
 _LABEL_LETTERS = 32
 
@@ -52,7 +52,7 @@ class Labeller:
         if engine := figure.figure.get_layout_engine():
             engine.execute(figure.figure)
         self.ax = ax
-        centres = ax.transData.transform(np.reshape(markers, (-1, 2)))
+        centres = ax.transData.transform(np.reshape(markers, (-1, 2)).astype(float))
         self.taken = [Bbox([centre, centre]).padded(_MARKER_PIXELS) for centre in centres]
 
     def avoid_line(self, xs: ArrayLike, ys: ArrayLike, per_segment: int = 150) -> None:
@@ -61,13 +61,13 @@ class Labeller:
         along = np.linspace(corners[:-1], corners[1:], per_segment).reshape(-1, 2)
         self.taken += [Bbox([point, point]).padded(0.5) for point in along]
 
-    def place(self, text: str, places: Iterable[dict[str, Any]], *, always: bool = False) -> None:
+    def place(self, text: str, places: Iterable[Look], *, always: bool = False) -> None:
         """Write at the first free one of `places`, keywords of `annotate`. With `always`, fall back on the first."""
         places = list(places)
         frame = self.ax.get_window_extent()
         for place in places:
             trial = self._annotate(text, place | {"arrowprops": None})  # the words alone, without any leader line
-            box = trial.get_window_extent().padded(1)
+            box = trial.get_window_extent().padded(1.5)
             trial.remove()
             if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(self.taken):
                 self.taken.append(box)
@@ -86,8 +86,8 @@ class Labeller:
         for first, members in clusters.items():
             self.place(_listed(list(dict.fromkeys(members))), _around(tuple(points[first])))
 
-    def _annotate(self, text: str, place: dict[str, Any]) -> Text:
-        options = {"textcoords": "offset points", "fontsize": 8, "color": INK} | place
+    def _annotate(self, text: str, place: Look) -> Text:
+        options: Look = {"textcoords": "offset points", "fontsize": 8, "color": INK} | place
         label = self.ax.annotate(text, **options)
         label.set_in_layout(False)
         return label
@@ -99,7 +99,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:fitting]) + (f" and {len(names) - fitting} more" if fitting < len(names) else "")
 
 
-def _around(point: tuple[float, ...]) -> Iterator[dict[str, Any]]:
+def _around(point: tuple[float, ...]) -> Iterator[Look]:
     leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
     for distance in _DISTANCES:
         for right, up in _DIRECTIONS:
@@ -108,7 +108,9 @@ def _around(point: tuple[float, ...]) -> Iterator[dict[str, Any]]:
                 "xytext": (right * distance, up * distance),
                 "ha": ("center", "left", "right")[right],
                 "va": ("center", "bottom", "top")[up],
-                "arrowprops": leader if distance > _DISTANCES[0] else None,
+                "arrowprops": leader | {"relpos": (0.5 - right / 2, 0.5 - up / 2)}
+                if distance > _DISTANCES[0]
+                else None,
             }
 
 

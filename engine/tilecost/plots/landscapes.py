@@ -85,7 +85,7 @@ def _ties(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 def _hatch_infeasible(ax: Axes, grid: NDArray[np.float64]) -> None:
     if np.isnan(grid).any():
-        look = {"facecolor": "white", "edgecolor": "#AAAAAA", "hatch": "////", "linewidth": 0, "zorder": 0}
+        look: style.Look = {"facecolor": "white", "edgecolor": "#AAAAAA", "hatch": "////", "linewidth": 0, "zorder": 0}
         ax.fill_between([-0.5, grid.shape[1] - 0.5], -0.5, len(grid) - 0.5, label="cannot run", **look)
 
 

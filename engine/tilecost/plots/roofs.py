@@ -17,8 +17,9 @@ from tilecost.plots.labels import Labeller, described, row_names, say_nothing_to
 _MOST_NAMES = 40
 _MOST_SERIES = 8
 _MOST_LINKS = 60
-_ROOF = {"color": style.INK, "linewidth": 1.5}
-_OTHER_ROOF = {"color": style.MUTED, "linewidth": 0.9}
+_ROOF: style.Look = {"color": style.INK, "linewidth": 1.5}
+_ACHIEVABLE: style.Look = {"linestyle": (0, (4, 2)), "linewidth": 0.8}
+_OTHER_ROOF: style.Look = {"color": style.MUTED, "linewidth": 0.9}
 
 
 @style.styled
@@ -95,7 +96,7 @@ def _draw_roofs(ax: Axes, hardware: Hardware, dtypes: list[str], level: str) -> 
         sharing.setdefault(hardware.peak(dtype), []).append(dtype)
 
     lines = []
-    for achievable, dashes in ((True, {"linestyle": (0, (4, 2)), "linewidth": 0.8}), (False, {})):
+    for achievable, dashes in ((True, _ACHIEVABLE), (False, {})):
         peak = hardware.peak(fastest, achievable=achievable)
         rates = {name: hardware.bandwidth(name, achievable=achievable) for name in hardware.levels}
         segments = []
@@ -111,12 +112,12 @@ def _draw_roofs(ax: Axes, hardware: Hardware, dtypes: list[str], level: str) -> 
             ax.plot(xs, ys, zorder=1.8, **(look | dashes))
             lines += [] if achievable else [(caption, xs, ys)]
     ax.plot([], [], label="datasheet roof", **_ROOF)
-    ax.plot([], [], label="achievable roof", color=style.INK, linestyle=(0, (4, 2)), linewidth=0.8)
+    ax.plot([], [], label="achievable roof", **(_ROOF | _ACHIEVABLE))
     return lines
 
 
 def _draw_predicted(ax: Axes, points: pd.DataFrame, grouping: str) -> None:
-    look = style.dots(len(points)) | {"edgecolors": "white", "linewidths": 0.4 if len(points) < 500 else 0}
+    look: style.Look = style.dots(len(points)) | {"edgecolors": "white", "linewidths": 0.4 if len(points) < 500 else 0}
     common = points["group"].value_counts().index[:_MOST_SERIES]
     groups = list(points[points["group"].isin(common)].groupby("group"))
     if len(rest := points[~points["group"].isin(common)]):
@@ -137,12 +138,12 @@ def _draw_measured(ax: Axes, points: pd.DataFrame) -> None:
     if 0 < len(timed) <= _MOST_LINKS:
         ax.vlines(timed["x"], timed["predicted"], timed["measured"], color=style.MUTED, linewidth=0.6, zorder=2)
     if len(possible):
-        look = style.dots(len(timed)) | {"marker": "+", "c": style.INK, "linewidths": 0.9 if len(timed) < 500 else 0.4}
-        ax.scatter(possible["x"], possible["measured"], label="measured", zorder=2.5, **look)
+        cross: style.Look = {"marker": "+", "c": style.INK, "linewidths": 0.9 if len(timed) < 500 else 0.4}
+        ax.scatter(possible["x"], possible["measured"], label="measured", zorder=2.5, **cross, **style.dots(len(timed)))
     if len(above):
-        look = style.dots(len(above)) | {"marker": "X", "c": style.ALERT, "edgecolors": style.INK, "linewidths": 0.6}
-        look["s"] *= 2
-        ax.scatter(above["x"], above["measured"], label=f"measured above the roof ({len(above)})", zorder=4, **look)
+        flag: style.Look = {"marker": "X", "c": style.ALERT, "edgecolors": style.INK, "linewidths": 0.6, "zorder": 4}
+        label = f"measured above the roof ({len(above)})"
+        ax.scatter(above["x"], above["measured"], 2 * style.dots(len(above))["s"], label=label, **flag)
 
 
 def _add_legend(ax: Axes, points: pd.DataFrame) -> None:
@@ -158,12 +159,14 @@ def _add_legend(ax: Axes, points: pd.DataFrame) -> None:
 def _write_labels(ax: Axes, lines: list[tuple[str, Any, Any]], points: pd.DataFrame, result: xr.Dataset) -> None:
     few = len(points) <= _MOST_NAMES and points["row"].is_unique
     markers = [*points[["x", "predicted"]].to_numpy(), *points[["x", "measured"]].dropna().to_numpy()]
-    labeller = Labeller(ax, markers if few else ())
-    for caption, xs, ys in lines:
-        labeller.place(caption, _along(ax, xs, ys), always=True)
-    if few:
-        for _, xs, ys in lines:
+    labeller = Labeller(ax, markers if few else points.loc[points["above"], ["x", "measured"]].dropna().to_numpy())
+    for flat in (True, False):  # a roof's caption lies along it, so it can only avoid the other kind of roof
+        roofs_of_kind = [(caption, xs, ys) for caption, xs, ys in lines if (ys[0] == ys[1]) == flat]
+        for caption, xs, ys in roofs_of_kind:
+            labeller.place(caption, _along(ax, xs, ys), always=True)
+        for _, xs, ys in roofs_of_kind:
             labeller.avoid_line(xs, ys)
+    if few:
         named = result.isel(gemm=points["row"].to_numpy()).drop_vars("tokens", errors="ignore")
         labeller.name_points(markers[: len(points)], row_names(named))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -57,6 +57,8 @@ _SYMBOLS = {
 }
 _BINARY_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
+Look: TypeAlias = dict[str, Any]  # keywords for a Matplotlib call
+
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -87,7 +89,7 @@ def plain(text: object, limit: int = 60) -> str:
     return guard + line.replace("$", r"\$")
 
 
-def series(index: int) -> dict[str, Any]:
+def series(index: int) -> Look:
     """The colour, marker and dashes of line number `index`, as keywords for `plot`."""
     shift = index // len(COLORS)  # past the palette's end, colours return with other markers and dashes
     return {
@@ -97,14 +99,14 @@ def series(index: int) -> dict[str, Any]:
     }
 
 
-def fill(index: int) -> dict[str, Any]:
+def fill(index: int) -> Look:
     """The colour and hatch of area number `index`, as keywords for `bar` or `fill_between`."""
     shift = index // len(COLORS)
     hatch = HATCHES[(index + shift) % len(HATCHES)]
     return {"facecolor": COLORS[index % len(COLORS)], "hatch": hatch, "edgecolor": "white", "linewidth": 0}
 
 
-def dots(count: int) -> dict[str, Any]:
+def dots(count: int) -> Look:
     """Keywords for `scatter` that keep `count` points legible: smaller and fainter as they crowd."""
     crowding = min(max(count / 60, 1.0), 100.0)
     return {"s": 36 / crowding**0.45, "alpha": 0.95 / crowding**0.2, "rasterized": count > 2000}
