@@ -1,0 +1,118 @@
+"""A pruning function for `triton.autotune`. It runs on NumPy alone: nothing compiles, and JAX stays off the GPU."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilecost.checks import whole_numbers
+from tilecost.dtypes import canonical_dtype
+from tilecost.errors import InputError, unknown_name
+from tilecost.export.triton_launch import LaunchReader, Source, element_type, is_descriptor
+from tilecost.machine.loading import HardwareLike, load_hardware
+from tilecost.models.base import Array, Gemm, Machine
+from tilecost.models.gpu.block import REASONS, VECTOR_BYTES
+from tilecost.models.gpu.grid_formulas import TRITON
+from tilecost.models.gpu.kernels import KERNELS, LIBRARY, POINTER, TMA
+from tilecost.models.gpu.model import Gpu, gpu_section
+from tilecost.sweep.problem import build_problem
+from tilecost.workloads.table import gemms
+
+_Config = TypeVar("_Config")
+_TRITON_KERNELS = tuple(kernel for kernel in KERNELS if kernel != KERNELS[LIBRARY])
+
+
+def triton_pruner(
+    hardware: HardwareLike,
+    *,
+    top: int = 8,
+    kernel: str | None = None,
+    dtype: Any = None,
+    names: Mapping[str, Source] | None = None,
+) -> Callable[..., list[Any]]:
+    """The function for `prune_configs_by={"early_config_prune": ...}`. It keeps your `top` configs, best first.
+
+    `kernel` is `triton-tma` if A is a tensor descriptor, and otherwise `triton-pointer`. `dtype` is that of A and B,
+    by default the tensors' own; float32 runs as tf32, as in `tl.dot`. `names` maps `m`, `n`, `k`, `batch`, `a`, `b`,
+    `c`, `block_m`, `block_n`, `block_k`, `group_m` and `split_k` to your kernel's parameters, or to functions of its
+    arguments by name. The usual spellings need no entry. Configs that differ only in other parameters count as one.
+    """
+    return _Pruner(hardware, top, kernel, dtype, names or {})
+
+
+class _Pruner:
+    def __init__(
+        self, hardware: HardwareLike, top: int, kernel: str | None, dtype: Any, names: Mapping[str, Source]
+    ) -> None:
+        if kernel not in (None, *_TRITON_KERNELS):
+            raise unknown_name("kernel", kernel, _TRITON_KERNELS)
+        self._hardware = load_hardware(hardware)
+        gpu_section(self._hardware)
+        self._top = int(whole_numbers(top, "top"))
+        self._kernel = None if kernel is None else KERNELS.index(kernel)
+        self._dtype = None if dtype is None else canonical_dtype(dtype)
+        self._reader = LaunchReader(names)
+        self._inputs_for = cache(self._model_inputs)
+
+    def __call__(self, configs: Sequence[_Config], named_args: Mapping[str, Any], /, **kwargs: Any) -> list[_Config]:
+        if not configs:
+            raise InputError("There are no configs to prune. Give triton.autotune at least one.")
+        arguments = {**named_args, **kwargs}
+        tensors = self._reader.tensors(arguments)
+        kernel = self._kernel or (TMA if is_descriptor(tensors.get("a")) else POINTER)
+        gemm, machine = self._inputs_for(*self._dtypes(tensors))
+        gemm = gemm._replace(**self._reader.sizes(arguments))
+        choices = self._reader.choices(configs, arguments)
+        padded = _with_padded_rows(gemm) if kernel == TMA else gemm
+        costs = Gpu().cost(np, padded, {**choices, "raster": TRITON, "kernel": kernel}, machine)
+        if not costs["feasible"].any():
+            raise self._nothing_launches(gemm, costs)
+        return [configs[at] for at in _fastest(choices, costs, self._top)]
+
+    def _dtypes(self, tensors: Mapping[str, Any]) -> tuple[str, str, str | None]:
+        a, b, c = (element_type(tensors.get(name)) for name in "abc")
+        if self._dtype:
+            return self._dtype, self._dtype, c
+        if a is None:
+            raise InputError("No argument of the kernel is a tensor of a known type. Give triton_pruner a dtype.")
+        as_run = {"fp32": "tf32"} if "tf32" in self._hardware.array.macs_per_cycle else {}
+        return as_run.get(a, a), as_run.get(b or a, b or a), c
+
+    def _model_inputs(self, dtype_a: str, dtype_b: str, dtype_c: str | None) -> tuple[Gemm, Machine]:
+        """Checked and looked up once for each set of types, since that takes longer than costing a shape."""
+        table = gemms(1, 1, 1, dtype_a=dtype_a, dtype_b=dtype_b, dtype_c=dtype_c)
+        problem = build_problem(table, self._hardware, Gpu(), None, None, searching=False)
+        gemm = Gemm(**{name: number.values.astype(np.int64) for name, number in problem.columns.numbers.items()})
+        numbers = {name: np.asarray(number.values, float) for name, number in problem.figures.numbers.items()}
+        levels = self._hardware.levels
+        per_core = tuple(level.per_core for level in levels.values())
+        return gemm, Machine(tuple(levels), per_core, numbers | problem.figures.lists)
+
+    def _nothing_launches(self, gemm: Gemm, costs: Mapping[str, Array]) -> InputError:
+        smallest = np.argmin(costs["required_shared_bytes"])
+        figures = {
+            "required_shared_bytes": costs["required_shared_bytes"][smallest],
+            "available_shared_bytes": np.max(costs["available_shared_bytes"]),
+        }
+        why = REASONS[costs["reason"][smallest] - 1].format(**figures)
+        return InputError(
+            f"No config can launch {gemm.m} × {gemm.n} × {gemm.k} on {self._hardware.name}. For the smallest, {why}."
+        )
+
+
+def _with_padded_rows(gemm: Gemm) -> Gemm:
+    """A kernel that was given descriptors has aligned strides, whatever n and k are."""
+    k_unit, n_unit = (8 * VECTOR_BYTES // bits for bits in (np.minimum(gemm.bits_a, gemm.bits_b), gemm.bits_c))
+    return gemm._replace(k=gemm.k + -gemm.k % k_unit, n=gemm.n + -gemm.n % n_unit)
+
+
+def _fastest(choices: Mapping[str, NDArray[np.int64]], costs: Mapping[str, Array], top: int) -> list[int]:
+    """The positions of the `top` distinct choices that launch, with their twins."""
+    launchable = np.flatnonzero(costs["feasible"])
+    order = launchable[np.argsort(costs["time"][launchable], kind="stable")]
+    twins: dict[tuple[int, ...], list[int]] = {}
+    for at, *choice in np.stack([order, *(column[order] for column in choices.values())], axis=1).tolist():
+        twins.setdefault(tuple(choice), []).append(at)
+    return [at for positions in list(twins.values())[:top] for at in positions]
