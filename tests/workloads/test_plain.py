@@ -102,6 +102,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(read, text, message):
     ("text", "message"),
     [
         ("name,m,n,k\na,1,2,3\nDecoder,,,\n", "line 3 for a title"),
+        ("name,m,n,k\nfc1,,,\na,1,2,3\n", "line 2 for a title"),
         ("m,n,k\n1,2,3\n# 4,5,6\n", "line 3 for a title or comment"),
         ("m,n,k,bacth\n1,2,3,4\n", "'bacth' is ignored. Did you mean 'batch'"),
     ],
@@ -145,6 +146,7 @@ def test_times_become_seconds(read, heading, cell, options):
 def test_the_timed_kernel_is_kept(read, rows):
     table = read("m,n,k,kernel,BLOCK_M,block_n,us\n1,2,3,triton-tma,64,32,5\n1,2,3,library,,,4\n")
     assert rows(table, "kernel block_m block_n") == [("triton-tma", 64, 32), ("library", 0, 0)]
+    xr.testing.assert_identical(tc.read_gemms(table), table)
 
 
 def test_swap_mn_mirrors_everything_that_has_a_side(read, rows):

@@ -93,8 +93,16 @@ def seconds_parser(column: Iterable[str], unit: str | None) -> Callable[[str], f
     grouping, point = (".", ",") if decimal_comma else (",", ".")
     grouped = re.compile(rf"[1-9]\d{{0,2}}([{grouping} ']\d{{3}})+(?![\d{grouping}])")
     quantity = re.compile(rf"({_NUMBER}) *(\w*)")
+    scale = math.nan if has_comma else SECONDS_PER_UNIT.get(str(unit), math.nan)
 
     def seconds(text: str) -> float:
+        try:
+            value = float(text) * scale
+        except ValueError:
+            value = math.nan
+        return value if 0 < value < math.inf else unusual_seconds(text)
+
+    def unusual_seconds(text: str) -> float:
         plain = folded(text)
         if plain in _UNKNOWN:
             return math.nan

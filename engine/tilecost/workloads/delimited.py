@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,8 @@ def split_table(source: str, text: str) -> Rows | None:
     for number, line in enumerate(lines[: header_line - 1], 1):
         if _is_data(line, separator):
             raise InputError(f"{source}, line {number}: this row stands above the header. Put the header first.")
-    frame = _split_rows(source, "\n".join(lines[header_line:]), separator, len(headings), first_line=header_line + 1)
+    body = "\n".join(lines[header_line:])
+    frame = _split_rows(source, body, separator, len(headings), first_line=header_line + 1)
     frame, notes = _without_remarks(frame, headings)
     _refuse_overflow(source, frame, headings)
     return Rows(source, frame.iloc[:, : len(headings)].set_axis(headings, axis=1), notes=notes)
@@ -75,42 +76,40 @@ def _is_data(line: str, separator: str) -> bool:
 
 
 def _split_rows(source: str, body: str, separator: str, width: int, *, first_line: int) -> pd.DataFrame:
-    def reader(*, strict: bool) -> Any:
-        return csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=strict)
-
+    """Rows of `width` cells, and one more column for whatever stands beyond them."""
+    cells: list[str] = []  # flat, since a million small lists keep the garbage collector busy
+    lines, padding = [first_line], [""] * (width + 1)
+    # A stray quote would swallow the rows after it. Strictness catches that, but refuses padding after a quote.
+    spans_lines = '"' in body and any(line.count('"') % 2 for line in body.split("\n"))
+    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=spans_lines)
     try:
-        records = list(map(tuple, reader(strict=False)))
-    except csv.Error:
-        records = []
-    lines = list(range(first_line, first_line + len(records)))
-    if len(records) < body.count("\n") + (body[-1:] not in "\n") or body.count('"') % 2:
-        # Some cell spans lines. A stray quote does that too, and would swallow the rows after it.
-        careful, lines = reader(strict=True), [first_line]
-        try:
-            lines.extend(first_line + careful.line_num for _ in careful)
-        except csv.Error as error:
-            raise InputError(f"{source}, line {lines[-1]}: {error}. Check that every quote is closed.") from None
-        lines.pop()
-    width = max(width, max(map(len, records), default=0))
-    padded = [record + ("",) * (width - len(record)) for record in records]
-    return pd.DataFrame(padded, index=np.array(lines, np.int64), columns=range(width), dtype=object)
+        for record in reader:
+            if len(record) > width:
+                record[width:] = ["".join(record[width:])]
+            cells += record
+            cells += padding[len(record) :]
+            lines.append(first_line + reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"{source}, line {lines[-1]}: {error}. Check that every quote is closed.") from None
+    return pd.DataFrame(np.array(cells, object).reshape(-1, width + 1), np.array(lines[:-1], np.int64), dtype=object)
 
 
 def _without_remarks(frame: pd.DataFrame, headings: list[str]) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Drop blank rows, rules, comments, titles and repeated headers. Note any that might have been a GEMM."""
     keys = [column_key(heading) for heading in headings]
     side = next(position for position, key in enumerate(keys) if key in ("m", "n", "k") or key.startswith("ifmap"))
-    pairs = zip(frame[0].to_numpy(), frame[side].to_numpy(), strict=True)
-    suspects = np.flatnonzero([first[:1] == "#" or not size[:1].isdigit() for first, size in pairs])
+    row_start, size_start = (frame[column].to_numpy().astype("U1") for column in (0, side))
+    suspects = np.flatnonzero((row_start == "#") | ~np.strings.isdigit(size_start))
     remarks: list[int] = []
     doubtful: list[int] = []
     for position, row in zip(suspects, frame.iloc[suspects].to_numpy(), strict=True):
         filled = [cell.strip() for cell in row if cell.strip(" \t\xa0-=:`")]
         holds_sizes = len(_LONE_NUMBER.findall(" ".join(filled))) >= 3
         comment = row[0].startswith("#") and not (_HASH_VALUE.fullmatch(row[0].strip()) and len(filled) > 1)
-        title = len(filled) == 1 and not holds_sizes and not filled[0][0].isdigit()
+        title = filled == [row[0].strip()] and not holds_sizes and not re.match(r"[-+.]?\d", filled[0])
+        plainly_a_title = position == len(remarks) and " " in row[0].strip()  # words, ahead of every row
         if not filled or comment or title or [column_key(cell) for cell in row[1 : len(keys)]] == keys[1:]:
-            if holds_sizes if comment else title and position > len(remarks):
+            if holds_sizes if comment else title and not plainly_a_title:
                 doubtful.append(frame.index[position])
             remarks.append(frame.index[position])
     notes = (f"took {listing('line', doubtful)} for a title or comment, not a GEMM.",) if doubtful else ()
@@ -119,10 +118,10 @@ def _without_remarks(frame: pd.DataFrame, headings: list[str]) -> tuple[pd.DataF
 
 def _refuse_overflow(source: str, frame: pd.DataFrame, headings: list[str]) -> None:
     """A cell beyond the header means that the row has shifted, as an unquoted 4,096 makes it."""
-    for column in range(len(headings), frame.shape[1]):
-        for line, cell in frame[column][frame[column] != ""].items():
-            if cell.strip() and not cell.lstrip().startswith("#"):
-                raise InputError(
-                    f"{source}, line {line}, column {column + 1}: {cell!r:.60} has no heading. "
-                    "Add one, or quote the cell that holds a separator."
-                )
+    beyond = frame[len(headings)]
+    for line, cell in beyond[beyond != ""].items():
+        if cell.strip() and not cell.lstrip().startswith("#"):
+            raise InputError(
+                f"{source}, line {line}, column {len(headings) + 1}: {cell!r:.60} has no heading. "
+                "Add one, or quote the cell that holds a separator."
+            )

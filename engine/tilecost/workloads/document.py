@@ -1,6 +1,7 @@
 """A source of shapes, with the views of it that formats share."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,16 +16,11 @@ from tilecost.workloads.rows import Rows, cell_text, column_key
 def parse_json(source: str, text: str) -> Any:
     """A JSON document, or a list of the values in JSON Lines."""
     try:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-            # One array with the same line breaks, so that errors keep their line.
-            return json.loads(
-                "[" + "\n".join(f"{line}," if line.strip() else "" for line in text.strip().split("\n"))[:-1] + "]"
-            )
+        return json.loads(text)
     except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and "\n" not in text[: error.pos].strip() and text.lstrip().startswith("{"):
+            # One array with the same line breaks, so that errors keep their line.
+            return parse_json(source, "[" + re.sub(r"(?<=\S)(?=[ \t]*\n\s*\S)", ",", text) + "]")
         place = f"{source}, line {error.lineno}, column {error.colno}"
         raise InputError(f"{place}: not valid JSON ({error.msg}). Correct it there.") from None
     except (RecursionError, ValueError):

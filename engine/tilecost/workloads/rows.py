@@ -18,7 +18,7 @@ from tilecost.workloads.table import DTYPE_COLUMNS, gemms
 KERNEL_SIZES = ("block_m", "block_n", "block_k", "num_stages", "num_warps", "group_m", "split_k")
 KERNEL_WORDS = ("kernel", "raster")
 TRANSFORMER_COLUMNS = ("layer", "tokens", "phase")
-_EXTRA_COLUMNS = (*KERNEL_SIZES, *KERNEL_WORDS, *TRANSFORMER_COLUMNS)
+EXTRA_COLUMNS = (*KERNEL_SIZES, *KERNEL_WORDS, *TRANSFORMER_COLUMNS)
 
 _PARSERS: dict[str, tuple[Callable[[str], Any], Any]] = {
     **dict.fromkeys(("m", "n", "k", "tokens"), (cells.size, np.int64)),
@@ -137,7 +137,7 @@ def to_table(rows: Rows, *, dtype: str | None, time_unit: str | None, skip_unsup
     for note in notes:
         warnings.warn(f"{rows.source}: {note}", stacklevel=3)
 
-    extras = {name: ("gemm", columns.pop(name)) for name in _EXTRA_COLUMNS if name in columns}
+    extras = {name: ("gemm", columns.pop(name)) for name in EXTRA_COLUMNS if name in columns}
     columns["dtype"] = np.where(columns.get("dtype", "") == "", dtype or "bf16", columns.get("dtype", ""))
     if "beta" in columns:
         columns.setdefault("accumulate", columns.pop("beta"))
@@ -150,8 +150,10 @@ def _parse_columns(rows: Rows, time_unit: str | None) -> tuple[dict[str, Any], d
     # A row of some other operation need not have a GEMM's cells, so it is left unparsed.
     others = replace(rows, frame=rows.frame.iloc[costed]) if unsupported else rows
     for name, heading in rows.headings.items():
-        is_time = name == "measured_time"
-        parser, kind = (cells.seconds_parser(others.frame[heading], time_unit), float) if is_time else _PARSERS[name]
+        if name == "measured_time":
+            parser, kind = cells.seconds_parser(others.frame[heading].tolist(), time_unit), float
+        else:
+            parser, kind = _PARSERS[name]
         values, refused = others.parse(heading, parser, kind)
         columns[name] = np.zeros(len(rows.frame), kind)
         columns[name][costed] = values

@@ -3,12 +3,13 @@
 import os
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from tilecost.errors import InputError
 from tilecost.workloads.document import Document
-from tilecost.workloads.rows import TRANSFORMER_COLUMNS, Rows
+from tilecost.workloads.rows import EXTRA_COLUMNS, TRANSFORMER_COLUMNS, Rows
 from tilecost.workloads.table import COLUMNS
 
 _KEPT = (*COLUMNS, *TRANSFORMER_COLUMNS)
@@ -33,13 +34,10 @@ def read(document: Document) -> Rows:
 
 def table_columns(result: xr.Dataset) -> pd.DataFrame:
     """The GEMM table that a Dataset holds or carries as coordinates."""
-    columns = {
-        name: result[name].values.ravel() for name in _KEPT if name in result and result[name].dims in ((), ("gemm",))
-    }
+    names = _KEPT if "feasible" in result else (*COLUMNS, *EXTRA_COLUMNS)
+    columns = {name: result[name] for name in names if name in result and result[name].dims in ((), ("gemm",))}
     length = result.sizes.get("gemm", 1)
-    return pd.DataFrame(
-        {name: values.repeat(length) if len(values) == 1 else values for name, values in columns.items()}
-    )
+    return pd.DataFrame({name: np.broadcast_to(column.values, length) for name, column in columns.items()})
 
 
 def netcdf_columns(path: str | os.PathLike[str]) -> pd.DataFrame:
