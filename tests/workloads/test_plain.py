@@ -40,6 +40,9 @@ SAVED_FORMS = {
     "savetxt": "# " + CLEAN.replace(",", " "),
     **{size: CLEAN.replace("4096", size) for size in ("4096.0", "4.096E+03", '"4,096"', "4\u202f096", "４０９６")},
     **{dtype: CLEAN.replace("fp16", dtype) for dtype in ("torch.float16", "f16_r", "Half", "FLOAT16")},
+    "described headings": CLEAN.replace(",m,n,", ",M (tokens),N (outputs),"),
+    "a column of commands": CLEAN.replace("dtype\n", "dtype,run\n").replace("16\n", "16,rocblas-bench -m 1 -k 1\n"),
+    "yaml": "- {name: up, m: 4096, n: 512, k: 64}\n- {label: down, m: 7, n: 11, k: 13, batch: 2, dtype: fp16}\n",
     "json records": json.dumps(RECORDS),
     "json wrapped": json.dumps({"version": 1, "shapes": RECORDS}),
     "json lines": "\n".join(map(json.dumps, RECORDS)) + "\n",
@@ -113,7 +116,7 @@ def test_what_is_left_out_is_named(read, rows, text, message):
 
 
 def test_labels_stay_as_written(read):
-    labels = ["NA", "007", "#1", "=1+1", "Größe", "a, b"]
+    labels = ["NA", "007", "#1", "=1+1", "Größe", "a, b", "Validator", "make_tuple"]
     assert read("name,m,n,k\n" + "".join(f'"{label}",1,2,3\n' for label in labels)).label.values.tolist() == labels
 
 

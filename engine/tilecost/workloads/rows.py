@@ -33,8 +33,9 @@ _MOST_LISTED = 12
 
 
 def column_key(heading: object) -> str:
-    """A heading without case, spaces or punctuation: `Time (ms)` gives `time_ms`."""
-    return re.sub(r"[\W_]+", "_", cells.folded(str(heading))).strip("_")
+    """A heading without case, spaces or punctuation: `Time (ms)` gives `time_ms`, and `M (rows)` gives `m`."""
+    words = re.sub(r"(?<=^[mnk]) *\([\w ]*\)$", "", cells.folded(str(heading)))
+    return re.sub(r"[\W_]+", "_", words).strip("_")
 
 
 def cell_text(value: object) -> str:

@@ -34,4 +34,4 @@ def read(document: Document) -> Rows:
 
 
 def _is_header(document: Document) -> bool:
-    return "make_tuple" in document.head
+    return bool(re.search(r"make_tuple\s*\(", document.head))

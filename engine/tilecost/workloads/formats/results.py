@@ -16,7 +16,7 @@ _KEPT = (*COLUMNS, *TRANSFORMER_COLUMNS)
 
 
 def recognises(document: Document) -> bool:
-    written_by_us = document.has_columns("dimensions", "format") or document.has_columns("time", "feasible", "bound")
+    written_by_us = document.has_columns("dimensions", "format") or document.has_columns("dtype_a", "time", "feasible")
     return written_by_us or _is_json_result(document)
 
 

@@ -17,7 +17,8 @@ _TALLY = re.compile(r"\s*(\d+)\s+\S*-bench")  # as `sort | uniq -c` writes it
 
 
 def recognises(document: Document) -> bool:
-    return bool(_COMMAND.search(document.head))
+    # Only up to a comma, since a table of shapes may have a column of commands.
+    return any(_COMMAND.search(line[:1000].partition(",")[0]) for line in document.head.split("\n"))
 
 
 def read(document: Document) -> Rows:

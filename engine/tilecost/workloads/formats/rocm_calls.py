@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from tilecost.workloads.formats.plain import SPELLINGS
 from tilecost.workloads.rows import Rows
 
 Call = Mapping[str, str]
@@ -20,6 +21,13 @@ _HEADINGS = {
     "beta": "beta",
 }
 ARGUMENTS = {*_HEADINGS.values(), "c_type", "function", "rocblas_function", "grouped_gemm"}
+# A list that someone wrote by hand may use the names of a plain table.
+PLAIN_NAMES = {
+    spelling: argument
+    for name, argument in _HEADINGS.items()
+    for spelling in SPELLINGS[name]
+    if spelling not in ARGUMENTS
+}
 
 _GEMM = re.compile(r"(?:(?:roc|hip)blas_?)?([hsdcz])?gemm(?:_strided)?(?:_batched)?(?:_ex3?)?(?:_64)?|matmul")
 _PRECISION_LETTERS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64_c"}

@@ -10,7 +10,7 @@ import yaml
 
 from tilecost.errors import InputError
 from tilecost.workloads.document import Document
-from tilecost.workloads.formats.rocm_calls import ARGUMENTS, rows_of_calls
+from tilecost.workloads.formats.rocm_calls import ARGUMENTS, PLAIN_NAMES, rows_of_calls
 from tilecost.workloads.rows import Rows
 
 _MOST_CALLS = 1_000_000
@@ -115,6 +115,7 @@ def _choices(source: str, node: Any) -> list[Choice]:
 
 def _options(source: str, name: str, node: Any) -> list[Choice]:
     """What one key contributes. Lists of arguments that change no cost, such as transposes, are not multiplied out."""
+    name = PLAIN_NAMES.get(name, name)
     if name not in ARGUMENTS | _GROUPS:
         return [{}]
     if node.id == "scalar" and name in ARGUMENTS:

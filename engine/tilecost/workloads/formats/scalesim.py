@@ -33,7 +33,7 @@ def read(document: Document) -> Rows:
     rows = plain.name_columns(rows)
     if sparsity := rows.heading("sparsity"):
         ratios = [cell.replace(" ", "").partition(":") for cell in rows.frame[sparsity]]
-        if sparse := [position for position, (kept, _, group) in enumerate(ratios) if kept not in (group, "0")]:
+        if sparse := [position for position, (kept, _, group) in enumerate(ratios) if group and kept != group]:
             rows = replace(rows, notes=(*rows.notes, f"the sparsity on {rows.listing(sparse)} is costed as dense."))
     return rows
 

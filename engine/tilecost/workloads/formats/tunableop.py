@@ -7,7 +7,9 @@ from tilecost.errors import InputError
 from tilecost.workloads.document import Document
 from tilecost.workloads.rows import Rows, zero_as_unknown
 
-_FIRST_FIELD = re.compile(r'^[ "]*(?:\w+TunableOp[^,;\t|\n]*|Validator[ "]*)([,;\t|])', re.IGNORECASE | re.MULTILINE)
+_FIRST_FIELD = re.compile(
+    r'^[ "]*(?:\w+TunableOp[^,;\t|\n]*|Validator[ "]*(?=.[ "]*[A-Z]))([,;\t|])', re.IGNORECASE | re.MULTILINE
+)
 _OPERATOR = re.compile(r"(\w+?)TunableOp_(.+)_[NTC]{2}", re.IGNORECASE)
 _PARAMETERS = re.compile(
     r"[ntc]{2}_(?P<m>[^_]*)_(?P<n>[^_]*)_(?P<k>[^_]*)(_B_(?P<batch>[^_]*))?(_[a-z].*)?", re.IGNORECASE
