@@ -55,13 +55,17 @@ class _Pruner:
         self._dtype = None if dtype is None else canonical_dtype(dtype)
         self._reader = LaunchReader(names)
         self._inputs_for = cache(self._model_inputs)
+        # Refuse an unsupported dtype now, and pay for xarray's own start-up before any tuning.
+        trial = self._dtype or next(iter(self._hardware.array.macs_per_cycle))
+        self._inputs_for(trial, trial, None)
 
     def __call__(self, configs: Sequence[_Config], named_args: Mapping[str, Any], /, **kwargs: Any) -> list[_Config]:
         if not configs:
             raise InputError("There are no configs to prune. Give triton.autotune at least one.")
         arguments = {**named_args, **kwargs}
         tensors = self._reader.tensors(arguments)
-        kernel = self._kernel or (TMA if is_descriptor(tensors.get("a")) else POINTER)
+        implied = TMA if is_descriptor(tensors.get("a")) else POINTER
+        kernel = implied if self._kernel is None else self._kernel
         gemm, machine = self._inputs_for(*self._dtypes(tensors))
         gemm = gemm._replace(**self._reader.sizes(arguments))
         choices = self._reader.choices(configs, arguments)
