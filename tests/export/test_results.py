@@ -170,8 +170,29 @@ def test_a_saved_optimum_evaluates_to_the_same_numbers(tmp_path, suffix, options
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
+def test_a_saved_result_carries_its_machine(tmp_path):
+    machine = tc.load_hardware("tpu-v5e", {"vmem.capacity_bytes": "1 MiB"})
+    best = tc.optimize(tc.gemms(64, 64, 64), machine, backend="numpy")
+    assert tc.load_hardware(reloaded(best, tmp_path / "best.json")) == machine
+    with pytest.raises(tc.InputError, match="holds no spec"):
+        tc.load_hardware(reloaded(best, tmp_path / "best.csv"))
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_an_empty_optimum_saves_and_evaluates(tmp_path, suffix):
     gemms = tc.gemms([], [], [])
     saved = reloaded(tc.optimize(gemms, "tpu-v5e", top=2, backend="numpy"), tmp_path / f"empty{suffix}")
     assert tc.evaluate(gemms, "tpu-v5e", space=saved, backend="numpy")["time"].size == 0
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_files_of_format_1_still_open(suffix):
+    saved = tc.load(DATA / "results" / f"format_1{suffix}")
+    assert dict(saved.sizes) == {"gemm": 2, "place": 2}
+    assert saved["label"].values.tolist() == ["=1+1", "007"]
+    assert saved["macs"].values.tolist() == [[64 * 48 * 32] * 2, [100 * 48 * 32] * 2]
+    assert (saved.attrs["format"], saved.attrs["hardware"]) == (1, "toy")
+    if suffix != ".csv":
+        assert tc.load_hardware(saved) == tc.load_hardware(DATA / "specs" / "toy.toml")
+    again = tc.evaluate(tc.gemms([64, 100], 48, 32), DATA / "specs" / "toy.toml", space=saved, backend="numpy")
+    np.testing.assert_array_equal(again["dram_bytes"], saved["dram_bytes"])

@@ -4,6 +4,7 @@ import pytest
 
 import tilecost as tc
 from tilecost.dtypes import BITS
+from tilecost.machine.display import usual_dtype
 from tilecost.machine.rules import peak_disagreements
 from tilecost.machine.schema import leaves
 
@@ -64,3 +65,14 @@ def test_deepflows_machines_have_upstreams_figures(name, peak, gibibytes_per_sec
     machine = tc.load_hardware(name)
     assert {machine.peak(dtype, achievable=True) for dtype in BITS} == {peak}
     assert [machine.bandwidth(level) / 2**30 for level in machine.levels] == gibibytes_per_second
+
+
+@pytest.mark.parametrize("name", DATASHEETS)
+def test_a_large_gemm_is_limited_by_compute_near_its_achievable_peak(name):
+    machine = tc.load_hardware(name)
+    dtype = usual_dtype(machine)
+    outer = {"l2_m": [512, 2048], "l2_n": [512, 2048], "l2_k": [2048, 8192], "l2_order": "mnk"}
+    space = outer if "l2" in machine.levels else None
+    best = tc.optimize(tc.gemms(8192, 8192, 8192, dtype=dtype), machine, space=space, backend="numpy")
+    assert best["bound"].item() == "compute"
+    assert (best["flops"] / best["time"]).item() > 0.95 * machine.peak(dtype, achievable=True)

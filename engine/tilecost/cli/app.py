@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -34,8 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback()(_program)
     for command in COMMANDS:
         app.command()(command)
+    complain_once = cache(complain)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: complain(f"Warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: complain_once(f"Warning: {message}")
         try:
             app(arguments, prog_name="tilecost")
         except InputError as error:
@@ -61,8 +63,8 @@ def _configure_jax() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilecost", "jax")
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilecost", "jax")
     with suppress(OSError):  # without a cache, runs are only slower
-        cache.mkdir(parents=True, exist_ok=True)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

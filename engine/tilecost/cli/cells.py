@@ -19,6 +19,7 @@ _BY_UNITS: Mapping[str, Callable[[float], str]] = {
     "seconds": terminal.seconds,
     "bytes": terminal.size,
     "joules": lambda value: si(value, "J"),
+    "joule seconds": lambda value: si(value, "J·s"),
     "flops": lambda value: si(value, "FLOP"),
 }
 _SHORT_HEADINGS = {"num_stages": "stages", "num_warps": "warps", "group_m": "group", "split_k": "split"}
@@ -81,7 +82,8 @@ def clamped_axes(rows: xr.Dataset, machine: Hardware) -> dict[str, list[Any]]:
 
 def choice_columns(rows: xr.Dataset, machine: Hardware) -> tuple[Columns, list[str]]:
     """A column for each tile, with its order, and for each other choice; and, in words, the axes left pinned."""
-    axes = find_model(rows.attrs["model"]).axes(machine)
+    model = find_model(rows.attrs["model"])
+    axes = model.axes(machine)
     pinned = [
         name for name, axis in axes.items() if np.ndim(axis.default) == 0 and len(set(values_of(rows, name))) == 1
     ]
@@ -98,7 +100,8 @@ def choice_columns(rows: xr.Dataset, machine: Hardware) -> tuple[Columns, list[s
                 columns[prefix if prefix == "block" else f"{prefix} tile"] = tiles
         else:
             columns[_SHORT_HEADINGS.get(name, name)] = list(map(str, values.pop(name)))
-    return columns, [f"{name} {values_of(rows, name)[0]}" for name in pinned if axes[name].words]
+    tile_sides = {name for chain in model.tile_chains(machine).values() for name in chain}
+    return columns, [f"{name} {values_of(rows, name)[0]}" for name in pinned if name not in tile_sides]
 
 
 def dtype_cells(rows: xr.Dataset) -> list[str]:

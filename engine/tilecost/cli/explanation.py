@@ -15,11 +15,10 @@ from tilecost.cli.cells import (
     values_of,
 )
 from tilecost.cli.terminal import counted, percent, print_table, say, seconds, size
-from tilecost.dtypes import compute_dtype
 from tilecost.errors import InputError
 from tilecost.machine.quantities import MISSING, capacity, digits, si
 from tilecost.machine.spec import Hardware
-from tilecost.models.loopnest.tiling import item_level
+from tilecost.models.loopnest.nest import item_level
 from tilecost.models.registry import find_model
 
 _DATAFLOWS = {"ws": "weight-stationary", "os": "output-stationary", "is": "input-stationary"}
@@ -42,15 +41,12 @@ def print_explanation(best: xr.Dataset, machine: Hardware) -> None:
     title = f"{shape}{f', batch {batch}' if batch > 1 else ''}, {dtype_cells(rows)[0]}, on {machine.name}"
     if not any(values_of(rows, "feasible")):
         raise InputError(f"nothing fits {title}: {values_of(rows, 'reason')[0]}. Allow smaller tiles with --space.")
-    rows = as_rows(best, np.flatnonzero(values_of(rows, "feasible")))
+    rows = rows.isel(row=np.flatnonzero(rows["feasible"]))
+    if set(best["time"].dims) - {"gemm", "place"}:  # a kept axis, such as the kernel, has its own places
+        rows = rows.sortby(best.attrs["objective"], ascending=not best.attrs["maximize"])
     winner = rows.isel(row=[0])
-    time, flops = (values_of(winner, name)[0] for name in ("time", "flops"))
     say(f"{title}, by {best.attrs['model']}", bold=True)
-    say(
-        f"{seconds(time)}, limited by {values_of(winner, 'bound')[0]}: {si(flops / time, 'FLOP/s')}, "
-        f"{percent(flops / time / _peak(winner, machine))} of the dense peak.",
-        wrap=True,
-    )
+    say(_verdict(winner.isel(row=0)), wrap=True)
     if best.attrs["model"] == "loopnest":
         say("\n" + "\n".join(_loop_nest(winner, machine)) + "\n")
         _print_time(winner.isel(row=0))
@@ -60,8 +56,11 @@ def print_explanation(best: xr.Dataset, machine: Hardware) -> None:
         _print_comparison(rows, machine)
 
 
-def _peak(rows: xr.Dataset, machine: Hardware) -> float:
-    return machine.peak(compute_dtype(*(values_of(rows, name)[0] for name in ("dtype_a", "dtype_b"))))
+def _verdict(winner: xr.Dataset) -> str:
+    time = float(winner["time"])
+    verdict = f"{seconds(time)}, limited by {winner['bound'].item()}: {si(int(winner['flops']) / time, 'FLOP/s')}"
+    share = f", {percent(float(winner['peak_fraction']))} of the dense peak" if "peak_fraction" in winner else ""
+    return f"{verdict}{share}."
 
 
 def _loop_nest(winner: xr.Dataset, machine: Hardware) -> Iterator[str]:

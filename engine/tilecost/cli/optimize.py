@@ -1,20 +1,15 @@
 """`tilecost optimize`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tilecost.cli.figures import PLOT_SUFFIXES, save_plot
 from tilecost.cli.options import checked_output, parse_assignments, with_option_groups
 from tilecost.cli.search import Search
 from tilecost.cli.terminal import say
 from tilecost.cli.workload import Workload
-from tilecost.files import replacing
-
-if TYPE_CHECKING:
-    from xarray import Dataset
-
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 @with_option_groups
@@ -49,21 +44,9 @@ def optimize(
     if output:  # before printing, which a closed pipe would end
         save(best, output)
     if plot:
-        _save_roofline(best, plot)
+        from tilecost import plots
+
+        save_plot(lambda: plots.roofline(best), plot)
     print_optimum(best, machine, transformer=gemms.attrs.get("transformer"), show_all=show_all)
     for path in filter(None, (output, plot)):
         say(f"Wrote {path}")
-
-
-def _save_roofline(best: "Dataset", path: Path) -> None:
-    import matplotlib
-
-    matplotlib.use("agg")
-    from matplotlib import pyplot
-
-    from tilecost import plots
-
-    figure = pyplot.figure(plots.roofline(best).figure)
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=150)
-    pyplot.close(figure)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
@@ -19,6 +19,9 @@ from tilecost.machine.changes import nested_changes, overlaid
 from tilecost.machine.rules import build_hardware, check_format, peak_disagreements
 from tilecost.machine.schema import checked_fields
 from tilecost.machine.spec import Hardware
+
+if TYPE_CHECKING:
+    from xarray import Dataset
 
 HardwareLike: TypeAlias = str | os.PathLike[str] | Hardware
 
@@ -30,8 +33,8 @@ def list_hardware() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
 
 
-def load_hardware(hardware: HardwareLike, changes: Mapping[str, Any] | None = None) -> Hardware:
-    """The checked spec for a shipped name, the path of a TOML file, or a `Hardware`.
+def load_hardware(hardware: "HardwareLike | Dataset", changes: Mapping[str, Any] | None = None) -> Hardware:
+    """The checked spec for a shipped name, the path of a TOML file, a `Hardware`, or the result that it produced.
 
     `changes` maps dotted fields to new values, as in `{"l1.capacity_bytes": "1 MiB", "cores": 64}`. None removes a
     figure. Rates that are not given follow the array's cell count.
@@ -43,13 +46,18 @@ def load_hardware(hardware: HardwareLike, changes: Mapping[str, Any] | None = No
             spec = _from_fields(msgspec.to_builtins(hardware, enc_hook=lambda number: number.tolist()))
     elif isinstance(hardware, str | os.PathLike):
         spec = _read(_locate(hardware, Path()), extended_by=())
+    elif "hardware_spec" in getattr(hardware, "attrs", ()):
+        spec = hardware_from_json(hardware.attrs["hardware_spec"])
     else:
-        raise InputError(f"hardware is {hardware!r:.60}. Give a shipped name, a TOML file's path or a Hardware.")
+        raise InputError(
+            f"hardware is a {type(hardware).__name__} that holds no spec. Give a shipped name, a TOML file's path, "
+            "a Hardware, or a result that did not come from CSV."
+        )
     if changes is not None:
         with _naming("changes"):
             spec = overlaid(spec, checked_fields(nested_changes(spec, changes)))
             check_format(spec.format)
-    if changes is not None or not isinstance(hardware, Hardware):
+    if changes is not None or isinstance(hardware, str | os.PathLike):  # otherwise it was warned of when first read
         for message in peak_disagreements(spec).values():
             warnings.warn(f"{spec.name}: {message}", stacklevel=2)
     return spec
@@ -82,7 +90,9 @@ def _locate(source: str | os.PathLike[str], folder: Path) -> Path:
     path = folder / os.path.expanduser(source)
     if path.suffix == ".toml" or os.sep in os.fspath(source) or os.path.isfile(path):
         return path
-    raise unknown_name("hardware", os.fspath(source), list_hardware())
+    name = os.fspath(source)
+    family = [shipped for shipped in list_hardware() if shipped.startswith(name.lower())]  # or h100 suggests v100
+    raise unknown_name("hardware", name, family or list_hardware())
 
 
 def _read(path: Path, extended_by: tuple[str, ...]) -> Hardware:
