@@ -30,7 +30,7 @@ class Network(NamedTuple):
         return (self.features + 1) * self.hidden + (self.hidden + 1) * self.outputs
 
 
-LIBRARY_NETWORK = Network(features=12, hidden=12, outputs=5)
+LIBRARY_NETWORK = Network(features=20, hidden=16, outputs=5)
 TRITON_NETWORK = Network(features=36, hidden=24, outputs=5)
 
 
@@ -50,7 +50,6 @@ class Calibration(Section, frozen=True, kw_only=True):
     launch_share: Annotated[float, Meta(ge=0.01, le=100)] = 0.4  # of launch_seconds
     matrix_efficiency: Efficiency = 0.95
     warp_matrix_efficiency: Efficiency = 0.7  # of warp-level instructions, where the device has wider ones
-    dtype_efficiency: dict[str, Annotated[float, Meta(ge=0.05, le=1.25)]] = {}  # noqa: RUF012 (1 if left out)
     shared_efficiency: Annotated[float, Meta(ge=0.25, le=1.25)] = 1.0
     cache_efficiency: Annotated[float, Meta(ge=0.2, le=3)] = 1.5  # above 1 when neighbouring SMs share requests
     dram_efficiency: Efficiency = 0.9
@@ -76,6 +75,14 @@ class Calibration(Section, frozen=True, kw_only=True):
     reduction_seconds: Delay = 1.5e-6  # to start the kernel that sums a split k
     reduction_part_cycles: Cycles = 30.0  # for each part that it sums
     reduction_efficiency: Efficiency = 0.4  # of the cache's bandwidth
+
+    # How the kernels for other types differ from the 16-bit ones. A type that is left out does not differ.
+    dtype_efficiency: dict[str, Annotated[float, Meta(ge=0.05, le=1.25)]] = {}  # noqa: RUF012 (times matrix_efficiency)
+    dtype_operand_macs: dict[str, Annotated[float, Meta(ge=0, le=256)]] = {}  # noqa: RUF012 (lost to each value loaded)
+    dtype_launch_seconds: dict[str, Delay] = {}  # noqa: RUF012 (added to the launch)
+
+
+DTYPE_DEFAULTS = {"dtype_efficiency": 1.0, "dtype_operand_macs": 0.0, "dtype_launch_seconds": 0.0}
 
 
 class LibraryCalibration(Calibration, frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ from tilecost.models.gpu.kernels import LIBRARY, POINTER, TMA, Constants
 WARPGROUP_ROWS = 64  # four warps of 16 rows
 WARPS_PER_GROUP = 4
 VECTOR_BYTES = 16  # the widest access of a thread, and the alignment that TMA needs
+NARROWEST_COPY_BYTES = 4
 LINE_BYTES = 128
 SCHEDULERS = 4  # each has a quarter of an SM's registers
 BASE_REGISTERS = 26  # addresses, counters and descriptors
@@ -68,6 +69,24 @@ class Block:
         return self._alignment(self.gemm.n, self.gemm.bits_c)
 
     @cached_property
+    def load_width(self) -> Array:
+        """The bytes that a thread loads at a time. If A, B or C is unaligned, a library loads at most a word."""
+        xp = self.xp
+        common = xp.minimum(self.input_alignment, self.output_alignment)
+        word = xp.maximum(NARROWEST_COPY_BYTES, self.input_bits / 8)
+        by_library = xp.where(common < VECTOR_BYTES, xp.minimum(common, word), common)
+        return self._access_width(xp.where(self.kernel == LIBRARY, by_library, self.input_alignment), self.input_bits)
+
+    @cached_property
+    def store_width(self) -> Array:
+        return self._access_width(self.output_alignment, self.gemm.bits_c)
+
+    @cached_property
+    def pipelined_stages(self) -> Array:
+        """Triton does not pipeline loads that are too narrow for an asynchronous copy."""
+        return self.xp.where((self.kernel == POINTER) & (self.load_width < NARROWEST_COPY_BYTES), 1, self.stages)
+
+    @cached_property
     def has_warpgroups(self) -> Array:
         """Whether the device has, for this dtype, an instruction that four warps issue on shared memory."""
         return self.machine["gpu.instruction_rows"] >= WARPGROUP_ROWS
@@ -96,7 +115,7 @@ class Block:
     def registers(self) -> Array:
         """Per thread: the accumulators, warp-level operand fragments, and an address and mask for each pointer load."""
         xp = self.xp
-        loads = self.stage_bytes / (VECTOR_BYTES * self.threads)
+        loads = self.stage_bytes / (self.load_width * self.threads)
         fragments = xp.where(self.uses_warpgroups, 0, 0.5 * self.accumulator_registers)
         addresses = xp.where(self.kernel == POINTER, xp.where(self.uses_warpgroups, 2.0, 1.5) * loads, 0)
         wanted = BASE_REGISTERS + self.accumulator_registers + as_count(xp, xp.ceil(fragments + addresses), self.m)
@@ -106,12 +125,19 @@ class Block:
     def shared_bytes(self) -> Array:
         """Warp-level instructions hold the current stage in registers, so Triton gives them one buffer fewer."""
         keeps_every_stage = self.uses_warpgroups | (self.kernel == LIBRARY)
-        return self._shared_with(self.xp.where(keeps_every_stage, self.stages, self.xp.maximum(self.stages - 1, 1)))
+        buffers = self.xp.maximum(self.pipelined_stages - self.xp.where(keeps_every_stage, 0, 1), 1)
+        return self._shared_with(buffers)
 
     @cached_property
     def required_shared_bytes(self) -> Array:
-        """Compilers differ on that last buffer, so a config is offered only if all its stages fit."""
-        return self._shared_with(self.stages)
+        """The most that a compiler was seen to need, so that a config which is offered will launch.
+
+        That is a buffer for every stage, a whole C tile to rearrange before it is stored, and a few more barriers.
+        """
+        xp = self.xp
+        spare = SHARED_GRANULE * self.count("gpu.has_tma")
+        by_triton = xp.maximum(self._shared_with(self.stages), self._output_tile) + spare
+        return xp.where(self.kernel == LIBRARY, self.stages * self.stage_bytes, by_triton)
 
     @cached_property
     def available_shared_bytes(self) -> Array:
@@ -150,12 +176,23 @@ class Block:
         capacity = self.count(f"{self.machine.levels[-1]}.capacity_bytes")
         return self.xp.maximum(capacity - self.count("gpu.tensor_memory_bytes"), 0)
 
+    @cached_property
+    def _output_tile(self) -> Array:
+        return whole_bytes(self.xp, self.m * self.n, self.output_bits)
+
     def _shared_with(self, buffers: Array) -> Array:
-        """TMA adds a barrier to each buffer, and afterwards stages the whole C tile in the same memory."""
-        xp = self.xp
-        output_tile = whole_bytes(xp, self.m * self.n, self.output_bits)
-        with_tma = xp.maximum(buffers * (self.stage_bytes + BARRIER_BYTES), output_tile)
+        """TMA adds a barrier to each buffer, and stages the C tile: over the buffers if the sums are converted first."""
+        xp, gemm = self.xp, self.gemm
+        pipeline = buffers * (self.stage_bytes + BARRIER_BYTES)
+        converted = self.splits_k | (gemm.bits_c < gemm.bits_acc)
+        with_tma = xp.where(converted, xp.maximum(pipeline, self._output_tile), pipeline + self._output_tile)
         return xp.where(self.kernel == TMA, with_tma, buffers * self.stage_bytes)
+
+    def _access_width(self, alignment: Array, bits: Array) -> Array:
+        """Triton vectorises pointer accesses only on rows of a multiple of 16 elements."""
+        element_bytes = self.xp.maximum(bits / 8, 1)
+        scalar = (self.kernel == POINTER) & (alignment < 16 * element_bytes)
+        return self.xp.where(scalar, element_bytes, self.xp.minimum(alignment, VECTOR_BYTES))
 
     def _rounded(self, value: Array, granule: int) -> Array:
         return ceil_div(self.xp, value, granule) * granule

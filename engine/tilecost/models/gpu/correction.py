@@ -9,16 +9,15 @@ from functools import cache, partial
 from types import ModuleType
 
 from tilecost.machine.gpu_spec import LIBRARY_NETWORK, TRITON_NETWORK, Network
-from tilecost.models.arithmetic import hold, pick
+from tilecost.models.arithmetic import ceil_div, pick
 from tilecost.models.base import Array
+from tilecost.models.gpu import grid_formulas
 from tilecost.models.gpu.block import LINE_BYTES, VECTOR_BYTES, WARPGROUP_ROWS, WARPS_PER_GROUP, Block
-from tilecost.models.gpu.kernels import LIBRARY, SECTIONS
+from tilecost.models.gpu.kernels import KERNELS, LIBRARY, section_of
 from tilecost.models.gpu.schedule import Factors
 from tilecost.models.gpu.traffic import Traffic
 
 LARGEST_FACTOR = 2.0  # and the smallest is its inverse
-
-Groups = Sequence[Sequence[Array]]
 
 
 def network_of(kernel: int) -> Network:
@@ -26,11 +25,13 @@ def network_of(kernel: int) -> Network:
     return LIBRARY_NETWORK if kernel == LIBRARY else TRITON_NETWORK
 
 
-def features_of(kernel: int, traffic: Traffic) -> Groups:
-    """A kernel's features, grouped by what they vary with, so that each group is weighed on its own small array."""
+def features_of(kernel: int, traffic: Traffic) -> list[Array]:
+    """A kernel's features on a last axis, grouped by what they vary with so that each group stays small."""
     if kernel == LIBRARY:
-        return [_gemm_features(traffic)]
-    return [_gemm_features(traffic), _config_features(traffic.block), _launch_features(traffic)]
+        groups = [_gemm_features(traffic) + _library_features(traffic.block)]
+    else:
+        groups = [_gemm_features(traffic), _config_features(traffic.block), _launch_features(traffic)]
+    return [traffic.xp.stack(traffic.xp.broadcast_arrays(*group), axis=-1) for group in groups]
 
 
 def fitted_factors(traffic: Traffic) -> Factors:
@@ -39,13 +40,13 @@ def fitted_factors(traffic: Traffic) -> Factors:
 
     @cache
     def of_kernel(kernel: int) -> Factors:
-        weights = block.machine[f"gpu.{SECTIONS[kernel]}.correction"]
+        weights = block.machine[f"gpu.{section_of(KERNELS[kernel])}.correction"]
         return network_factors(xp, network_of(kernel), weights, features_of(kernel, traffic))
 
     def factor(position: int, kernel: int) -> Array:
         return of_kernel(kernel)[position]
 
-    kernels = range(len(SECTIONS))
+    kernels = range(len(KERNELS))
     branches = [[partial(factor, position, kernel) for kernel in kernels] for position in range(len(Factors._fields))]
     return Factors(*(pick(xp, block.kernel, of_factor) for of_factor in branches))
 
@@ -56,15 +57,14 @@ def layers(network: Network, weights: Array) -> tuple[Array, Array]:
     return weights[:split].reshape(-1, network.hidden), weights[split:].reshape(-1, network.outputs)
 
 
-def network_factors(xp: ModuleType, network: Network, weights: Array, groups: Groups) -> Factors:
+def network_factors(xp: ModuleType, network: Network, weights: Array, groups: Sequence[Array]) -> Factors:
     """The network's factors for these features. Zero weights give factors of exactly 1."""
     hidden, output = layers(network, weights)
     signal, first = hidden[-1], 0
     for group in groups:
-        stacked = xp.stack(xp.broadcast_arrays(*group), axis=-1)
-        signal = signal + hold(xp, _product(xp, stacked, hidden[first : first + len(group)]))
-        first += len(group)
-    score = _softsign(_product(xp, _softsign(signal), output[:-1]) + output[-1])
+        signal = signal + _product(group, hidden[first : first + group.shape[-1]])
+        first += group.shape[-1]
+    score = _softsign(_product(_softsign(signal), output[:-1]) + output[-1])
     reach = (LARGEST_FACTOR - 1) / (LARGEST_FACTOR + 1)
     factors = (1 + reach * score) / (1 - reach * score)
     return Factors(*(factors[..., position] for position in range(network.outputs)))
@@ -87,6 +87,23 @@ def _gemm_features(traffic: Traffic) -> list[Array]:
         xp.minimum(xp.minimum(block.input_alignment, block.output_alignment) / VECTOR_BYTES, 1),
         _size(xp, block.input_bits / 16),
         1 / gemm.batch,
+    ]
+
+
+def _library_features(block: Block) -> list[Array]:
+    """Which family of kernels a library turns to, and how well its usual tiles fit."""
+    xp, gemm, sms = block.xp, block.gemm, block.count("cores")
+    tiles_m, tiles_n = grid_formulas.extents(xp, gemm.m, gemm.n, 128, 128)
+    tiles = gemm.batch * tiles_m * tiles_n
+    return [
+        1.0 * xp.isnan(block.machine["gpu.instruction_rows"]),
+        1.0 * block.has_warpgroups,
+        _size(xp, gemm.bits_c / 16),
+        1 / xp.sqrt(gemm.m),
+        _size(xp, gemm.k / 256),
+        gemm.m / (128 * tiles_m),
+        gemm.n / (128 * tiles_n),
+        tiles / (sms * ceil_div(xp, tiles, sms)),
     ]
 
 
@@ -136,5 +153,5 @@ def _softsign(value: Array) -> Array:
     return value / (1 + abs(value))
 
 
-def _product(xp: ModuleType, rows: Array, matrix: Array) -> Array:
+def _product(rows: Array, matrix: Array) -> Array:
     return (rows.reshape(-1, rows.shape[-1]) @ matrix).reshape(*rows.shape[:-1], -1)

@@ -99,7 +99,9 @@ def _add_time(terms: Terms, traffic: Traffic, corrected: bool) -> None:
     terms["prologue_time"] = lambda: schedule.exposed_ends * demands().prologue
     terms["epilogue_time"] = lambda: schedule.exposed_ends * demands().epilogue
     terms["reduction_time"] = lambda: reduction_time(traffic)
-    terms["launch_time"] = lambda: machine["launch_seconds"] * block.constants["launch_share"]
+    terms["launch_time"] = lambda: (
+        machine["launch_seconds"] * block.constants["launch_share"] + block.constants["dtype_launch_seconds"]
+    )
     terms["roofline_time"] = lambda: xp.maximum(
         terms["ideal_time"], traffic.compulsory / machine[f"{dram}.bandwidth_bytes_per_second"]
     )

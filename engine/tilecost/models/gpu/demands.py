@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array
 from tilecost.models.gpu.block import LINE_BYTES, VECTOR_BYTES, WARPS_PER_GROUP, Block
-from tilecost.models.gpu.kernels import LIBRARY, POINTER
+from tilecost.models.gpu.kernels import LIBRARY
 from tilecost.models.gpu.traffic import Traffic
 
 INSTRUCTION_DEPTH_BITS = 256  # a matrix instruction spans 16 values of 16 bits along k
@@ -34,12 +34,13 @@ def block_demands(traffic: Traffic) -> Demands:
 
     matrix = _matrix_cycles(block) * cycle
     operands = traffic.operand_reads_per_step / shared_rate
-    issue = block.stage_bytes * _narrow_loads(block) * (cycle / constants["load_bytes_per_cycle"])
+    narrow = _slowdown(block.load_width, constants["narrow_load_cost"])
+    issue = block.stage_bytes * narrow * (cycle / constants["load_bytes_per_cycle"])
     load = issue + constants["load_step_cycles"] * cycle
     operand_wait = xp.where(block.uses_warpgroups, 0, constants["operand_wait_share"] * operands)
     busy = matrix + operand_wait + constants["load_wait_share"] * load + _stall_cycles(block) * cycle
 
-    depth = xp.maximum(block.stages - 1, 1)
+    depth = xp.maximum(block.pipelined_stages - 1, 1)
     in_flight = launch.running * block.stage_bytes * depth
     latency = constants["load_latency_seconds"] + load + in_flight * (constants["queue_share"] / cache_rate)
     unstarved = _eighth_power(busy) + _eighth_power(load)
@@ -72,15 +73,15 @@ def reduction_time(traffic: Traffic) -> Array:
 
 
 def _matrix_cycles(block: Block) -> Array:
-    """One step on the SM's matrix units, of which a block with fewer than four warps uses only some."""
+    """One step on the SM's matrix units."""
     xp, constants = block.xp, block.constants
-    aligned = xp.minimum(block.input_alignment, block.output_alignment) >= VECTOR_BYTES
+    aligned = block.load_width == VECTOR_BYTES
     widest = block.uses_warpgroups & (aligned | (block.kernel != LIBRARY))  # libraries pair it with TMA
     filled_rows = xp.minimum(block.instruction_side / block.machine["gpu.instruction_rows"], 1)
     fallback = xp.where(block.has_warpgroups, constants["warp_matrix_efficiency"], 1)
-    of_dtype = xp.where(xp.isnan(constants["dtype_efficiency"]), 1, constants["dtype_efficiency"])
-    rate = block.machine["array.macs_per_cycle"] * xp.minimum(constants["matrix_efficiency"] * of_dtype, 1)
-    return block.m * block.n * block.k / (rate * xp.where(widest, filled_rows, fallback))
+    efficiency = xp.minimum(constants["matrix_efficiency"] * constants["dtype_efficiency"], 1)
+    slots = (block.m * block.n + (block.m + block.n) * constants["dtype_operand_macs"]) * block.k
+    return slots / (block.machine["array.macs_per_cycle"] * efficiency * xp.where(widest, filled_rows, fallback))
 
 
 def _stall_cycles(block: Block) -> Array:
@@ -95,7 +96,7 @@ def _stall_cycles(block: Block) -> Array:
 
 def _epilogue_cycles(traffic: Traffic, per_block: Array) -> Array:
     block, constants = traffic.block, traffic.block.constants
-    narrow = 1 + constants["narrow_store_cost"] * _extra_accesses(block, block.output_alignment, block.gemm.bits_c)
+    narrow = _slowdown(block.store_width, constants["narrow_store_cost"])
     storing = (traffic.stored + traffic.c_read) * per_block * (narrow / constants["store_bytes_per_cycle"])
     return storing + block.accumulator_registers * constants["accumulator_cycles"]
 
@@ -122,20 +123,9 @@ def _unused_line_share(block: Block, row_bytes: Array, alignment: Array) -> Arra
     return (LINE_BYTES - block.xp.minimum(alignment, row_bytes)) / row_bytes
 
 
-def _narrow_loads(block: Block) -> Array:
-    """How many times longer loads take to issue than on aligned rows. A library's kernels have one width for all."""
-    xp = block.xp
-    common = xp.minimum(block.input_alignment, block.output_alignment)
-    alignment = xp.where(block.kernel == LIBRARY, common, block.input_alignment)
-    return 1 + block.constants["narrow_load_cost"] * _extra_accesses(block, alignment, block.input_bits)
-
-
-def _extra_accesses(block: Block, alignment: Array, bits: Array) -> Array:
-    """The further instructions to move 16 bytes. Triton vectorises only rows of a multiple of 16 elements."""
-    xp = block.xp
-    element_bytes = xp.maximum(bits / 8, 1)
-    scalar = (block.kernel == POINTER) & (alignment < 16 * element_bytes)
-    return VECTOR_BYTES / xp.where(scalar, element_bytes, xp.minimum(alignment, VECTOR_BYTES)) - 1
+def _slowdown(width: Array, cost: Array) -> Array:
+    """How many times longer accesses of `width` bytes take to issue than full ones."""
+    return 1 + cost * (VECTOR_BYTES / width - 1)
 
 
 def _bandwidth(block: Block, level: int) -> Array:

@@ -5,24 +5,31 @@ from itertools import product
 from types import ModuleType
 from typing import NamedTuple
 
+from tilecost.machine.gpu_spec import DTYPE_DEFAULTS
 from tilecost.models.arithmetic import pick
 from tilecost.models.base import Array, Machine
 
 KERNELS = ("library", "triton-pointer", "triton-tma")
 LIBRARY, POINTER, TMA = range(len(KERNELS))
-SECTIONS = tuple(kernel.replace("-", "_") for kernel in KERNELS)  # their tables under [gpu]
+
+
+def section_of(kernel: str) -> str:
+    """The name of a kernel's table under `[gpu]`."""
+    return kernel.replace("-", "_")
 
 
 class Constants(dict[str, Array]):
     """The fitted constants of each candidate's kernel, by name."""
 
     def __init__(self, xp: ModuleType, machine: Machine, kernel: Array) -> None:
-        self._of_kernel = partial(pick, xp, kernel)
-        self._machine = machine
+        self._xp, self._machine, self._kernel = xp, machine, kernel
 
     def __missing__(self, name: str) -> Array:
-        fields = [f"gpu.{section}.{name}" for section in SECTIONS]
-        return self.setdefault(name, self._of_kernel([partial(self._machine.__getitem__, field) for field in fields]))
+        fields = [f"gpu.{section_of(kernel)}.{name}" for kernel in KERNELS]
+        value = pick(self._xp, self._kernel, [partial(self._machine.__getitem__, field) for field in fields])
+        if name in DTYPE_DEFAULTS:
+            value = self._xp.where(self._xp.isnan(value), DTYPE_DEFAULTS[name], value)
+        return self.setdefault(name, value)
 
 
 class Config(NamedTuple):

@@ -14,7 +14,7 @@ from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, comm
 from tilecost.models.gpu.block import REASONS, Block
 from tilecost.models.gpu.costs import INSTRUCTIONS, cost_terms, limits
 from tilecost.models.gpu.grid_formulas import RASTERS
-from tilecost.models.gpu.kernels import KERNELS, LIBRARY_CONFIGS, SECTIONS, TRITON_CONFIGS, Config
+from tilecost.models.gpu.kernels import KERNELS, LIBRARY_CONFIGS, TRITON_CONFIGS, Config, section_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class Gpu(Model):
 
     def attributes(self, hardware: Hardware) -> Mapping[str, str | float]:
         gpu = gpu_section(hardware)
-        fitted = [kernel for kernel, section in zip(KERNELS, SECTIONS, strict=True) if getattr(gpu, section).calibrated]
+        fitted = [kernel for kernel in KERNELS if getattr(gpu, section_of(kernel)).calibrated]
         return {"calibrated_kernels": ", ".join(fitted)}
 
 

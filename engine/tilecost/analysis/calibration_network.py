@@ -1,0 +1,124 @@
+"""Fit the GPU model's correction by stochastic gradient descent, with the physical constants held still."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from tilecost.analysis.calibration_sample import sample_of
+from tilecost.machine.gpu_spec import Network
+from tilecost.machine.loading import load_hardware
+from tilecost.machine.spec import Hardware
+from tilecost.models.base import Array
+from tilecost.models.gpu.correction import features_of, layers, network_factors, network_of
+from tilecost.models.gpu.costs import cost_terms
+from tilecost.models.gpu.demands import Demands, block_demands
+from tilecost.models.gpu.kernels import KERNELS, section_of
+from tilecost.models.gpu.launch import Launch
+from tilecost.models.gpu.schedule import Schedule, kernel_time, schedule_of
+from tilecost.models.gpu.traffic import Traffic
+
+FEWEST_SHAPES = 100  # with fewer, the starting correction stays
+STEPS_PER_WEIGHT = 8
+PAIRS_PER_STEP = 256
+LEARNING_RATE = 0.01
+DECAY = 0.3  # towards the starting weights, over the number of shapes
+RANKING = 2.0  # the weight of an error between two configs of a shape, against an error in one time
+NOISE = 0.02
+LEAST_SPREAD = 0.1  # a feature that hardly varies is not magnified beyond this
+
+
+class Examples(NamedTuple):
+    """Arrays on [row, place]. Times are relative to the row's measured time, which keeps float32 in range."""
+
+    features: Array  # standardised, on a last axis
+    demands: Demands
+    schedule: Schedule
+    fixed: Array  # launch and reduction
+
+
+def fit_correction(rows: pd.DataFrame, hardware: Hardware) -> Hardware:
+    """`hardware` with the correction of these rows' kernel fitted, if they have enough shapes to support it."""
+    shapes, kernel = rows.problem.nunique(), rows.kernel.iloc[0]
+    network = network_of(KERNELS.index(kernel))
+    if shapes < FEWEST_SHAPES or len(rows) < 2 * network.size:
+        return hardware
+    rows = rows.sort_values("problem", kind="stable")
+    field = f"gpu.{section_of(kernel)}.correction"
+    examples = _examples(rows, hardware)
+    mean = examples.features.mean(axis=(0, 1))
+    spread = np.maximum(examples.features.std(axis=(0, 1)), LEAST_SPREAD)
+    examples = examples._replace(features=(examples.features - mean) / spread)
+
+    anchor = _for_inputs(network, np.array(getattr(hardware.gpu, section_of(kernel)).correction), mean, spread)
+    generator = np.random.default_rng(0)
+    start = anchor if anchor.any() else _random_start(network, examples.features, generator)
+    pairs = _pairs(rows, STEPS_PER_WEIGHT * network.size, generator)
+    with jax.enable_x64(False), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        trained = np.asarray(_descend(network, examples, pairs, start, anchor, DECAY / shapes), np.float64)
+    weights = _for_inputs(network, trained, -mean / spread, 1 / spread)
+    return load_hardware(hardware, {field: (weights.round(4) + 0.0).tolist()})
+
+
+def _examples(rows: pd.DataFrame, hardware: Hardware) -> Examples:
+    block = sample_of(rows, hardware).block()
+    traffic, terms = Traffic(Launch(block)), cost_terms(block, corrected=False)
+    measured, spread_out = rows[["measured_time"]].to_numpy(), partial(np.broadcast_to, shape=block.m.shape)
+    return Examples(
+        features=np.concatenate(features_of(block.kernel, traffic), axis=-1),
+        demands=Demands(*(spread_out(demand / measured) for demand in block_demands(traffic))),
+        schedule=Schedule(*map(spread_out, schedule_of(traffic.launch))),
+        fixed=spread_out((terms["launch_time"] + terms["reduction_time"]) / measured),
+    )
+
+
+def _for_inputs(network: Network, weights: Array, shift: Array, scale: Array) -> Array:
+    """The weights that compute the same from (features − shift) / scale."""
+    hidden, output = layers(network, weights)
+    return np.concatenate([(hidden[:-1] * scale[:, None]).ravel(), hidden[-1] + shift @ hidden[:-1], output.ravel()])
+
+
+def _random_start(network: Network, features: Array, generator: np.random.Generator) -> Array:
+    """A feature that never varies in the timings gets no weight, and so no say where it does vary."""
+    weights = np.zeros(network.size)
+    hidden, _ = layers(network, weights)
+    varies = np.append(np.ptp(features, axis=(0, 1)) > 0, True)
+    hidden[varies] = generator.normal(0, network.features**-0.5, hidden[varies].shape)
+    return weights
+
+
+def _pairs(rows: pd.DataFrame, steps: int, generator: np.random.Generator) -> Array:
+    """[step, 2, pair]: rows drawn by weight, each with a second of its shape. Rows are in order of shape."""
+    ends = rows.weight.cumsum()
+    starts = ends - rows.weight
+    low = starts.groupby(rows.problem).transform("min").to_numpy()
+    high = ends.groupby(rows.problem).transform("max").to_numpy()
+    first = np.searchsorted(ends, generator.uniform(0, ends.iloc[-1], (steps, PAIRS_PER_STEP)))
+    second = np.searchsorted(ends, generator.uniform(low[first], high[first]))
+    return np.stack([first, second], axis=1)
+
+
+def _loss(network: Network, weights: Array, batch: Examples) -> Array:
+    factors = network_factors(jnp, network, weights, [batch.features])
+    errors = jnp.log(batch.fixed + kernel_time(jnp, batch.demands, batch.schedule, factors)).min(axis=-1)
+    return jnp.hypot(errors, NOISE).mean() + RANKING * jnp.hypot(errors[0] - errors[1], NOISE).mean()
+
+
+@partial(jax.jit, static_argnums=0)
+def _descend(network: Network, examples: Examples, pairs: Array, start: Array, anchor: Array, decay: float) -> Array:
+    """Adam, at a rate that falls to zero."""
+
+    def step(state: tuple[Array, Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array, Array], None]:
+        (weights, mean, square), (chosen, count) = state, inputs
+        batch = jax.tree.map(lambda array: array[chosen], examples)
+        gradient = jax.grad(_loss, argnums=1)(network, weights, batch) + decay * (weights - anchor)
+        mean = 0.9 * mean + 0.1 * gradient
+        square = 0.99 * square + 0.01 * gradient**2
+        direction = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.99**count)) + 1e-6)
+        return (weights - LEARNING_RATE * (1 - count / len(pairs)) * direction, mean, square), None
+
+    rest = jnp.zeros_like(start)
+    return jax.lax.scan(step, (start, rest, rest), (pairs, jnp.arange(1.0, len(pairs) + 1)))[0][0]
