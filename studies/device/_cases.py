@@ -1,5 +1,6 @@
 """What to time: a kernel and its config on one GEMM. Needs neither PyTorch nor Triton."""
 
+from collections import namedtuple
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -36,14 +37,7 @@ class Shape(NamedTuple):
         return self.batch * (self.m * self.k + self.n * self.k + self.m * self.n)
 
 
-class Config(NamedTuple):
-    block_m: int
-    block_n: int
-    block_k: int
-    num_stages: int
-    num_warps: int
-    group_m: int = 8
-    split_k: int = 1
+Config = namedtuple("Config", (*TILE_FIELDS, "group_m", "split_k"), defaults=(8, 1))
 
 
 class Case(NamedTuple):

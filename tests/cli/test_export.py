@@ -19,6 +19,12 @@ def test_a_shape_prints_a_module_of_five_configs(cli):
     assert ast.unparse(ast.parse(out)).count("triton.Config(") == 5
 
 
+def test_a_device_that_was_not_calibrated_is_noted(cli):
+    code, out, err = cli("export", "512x1024x2048", "--hardware", "rtx-4090", "--json")
+    assert (code, len(json.loads(out)["configs"])) == (0, 5)
+    assert "triton-pointer is not calibrated on rtx-4090" in err
+
+
 def test_options_reach_the_file(cli, tmp_path):
     options = "--dtype fp8 --target tilelang --top 2 --kernel triton-tma --name block_m=BM --name raster=none"
     assert cli("export", "512x1024x2048", *H100, *options.split(), "-o", tmp_path / "configs.json")[0] == 0
@@ -32,6 +38,7 @@ def test_a_saved_result_needs_no_hardware(cli, tmp_path):
     tc.save(best, tmp_path / "best.nc")
     assert json.loads(cli("export", tmp_path / "best.nc", "--json")[1])["configs"] == tc.export.triton_configs(best)
     assert "--dtype does not apply" in cli("export", tmp_path / "best.nc", "--dtype", "fp8")[2]
+    assert "a result of gpu, not of snitch" in cli("export", tmp_path / "best.nc", "--model", "snitch")[2]
 
 
 def test_a_kernel_set_serves_every_gemm(cli, tmp_path):
@@ -66,6 +73,7 @@ def test_snitch_defaults_to_the_best_factor_searched_or_saved(cli, tmp_path):
     ("words", "message"),
     [
         ("64x64x64", "give --hardware"),
+        ("64x64x64 --hardware h100-sxm --format triton", "Write --target triton"),
         ("64x64x64 --hardware tpu-v5e", "not a GPU"),
         ("64x64x64 --hardware h100-sxm --model loopnest", "Choose from: gpu, snitch"),
         ("64x64x64 --hardware h100-sxm --target cutlass", "unknown target"),

@@ -71,5 +71,5 @@ def test_the_h200_test_set_shares_no_shape_with_the_h100_tables():
     def shapes(*paths):
         return {tuple(row) for path in paths for row in pd.read_csv(path, usecols=list("mnk")).to_numpy().tolist()}
 
-    fitted = [path for path in (STUDIES / "data").glob("h100_*.csv") if not path.stem.endswith(("configs", "autotune"))]
+    fitted = [path for path in (STUDIES / "data").glob("h100_*.csv") if not path.stem.endswith("configs")]
     assert not shapes(STUDIES / "data" / "h200_tma_times.csv") & shapes(*fitted)

@@ -50,6 +50,11 @@ def test_a_landscape_is_ranked_by_time_and_holds_nothing_infeasible():
     assert [tile_of(entry) for entry in tc.export.triton_configs(costs, top=3)] == expected[:3]
 
 
+def test_a_kept_axis_does_not_hide_the_best(best):
+    kept = sweep(top=2, keep=["block_m"])
+    assert tc.export.triton_configs(kept, top=1) == tc.export.triton_configs(best, top=1)
+
+
 def test_empty_places_are_left_out():
     best = sweep(space=TILE | {"num_stages": [3, 40]}, top=3)
     assert [tile_of(entry) for entry in tc.export.triton_configs(best)] == [list(TILE.values())]

@@ -11,7 +11,7 @@ import typer
 
 from tilecost.cli.options import SetOption, checked_output, parse_assignments, parse_changes, with_option_groups
 from tilecost.cli.search import SpaceOption, parse_space
-from tilecost.cli.terminal import say
+from tilecost.cli.terminal import complain, say
 from tilecost.cli.workload import Workload
 from tilecost.errors import InputError, unknown_name
 from tilecost.files import replacing
@@ -78,11 +78,13 @@ def export(
     """Write the best configs for Triton or TileLang, or a Snitch kernel's xdsl-opt command."""
     if model not in (None, *_MODELS):
         raise unknown_name("model", model, _MODELS, place="export")
+    if workload.format in ("triton", "tilelang"):
+        raise InputError(f"--format is the format of INPUT. Write --target {workload.format}.")
     checked_output(output, source=workload.source)
     if search.hardware or (model == "snitch" and not _is_result_file(workload.source)):
         result = _searched(workload, search, model, configs.top)
     else:
-        result = _saved(workload, search)
+        result = _saved(workload, search, model)
     if "interleave" in result.variables:
         from tilecost.export.xdsl_results import xdsl_commands
 
@@ -93,6 +95,7 @@ def export(
         _refuse_given(pipeline, "a GPU")
         checked_output(output, (".json",) if configs.json else (".py", ".json"))
         text = _kernel_configs(result, configs, configs.json or str(output).lower().endswith(".json"))
+        _note_if_uncalibrated(result)
     if output is None:
         sys.stdout.write(text)
         return
@@ -110,18 +113,20 @@ def _is_result_file(source: str) -> bool:
         return False
 
 
-def _saved(workload: Workload, search: _Search) -> "Dataset":
+def _saved(workload: Workload, search: _Search, model: str | None) -> "Dataset":
     from tilecost.export.results import load
 
     advice = "To search for configs, give --hardware, as in --hardware h100-sxm."
     if not os.path.exists(os.path.expanduser(workload.source)):
-        raise InputError(f"{workload.source}: there is no such saved result. {advice}")
+        raise InputError(f"--hardware is missing, and {workload.source} is not a saved result. {advice}")
     try:
         saved = load(workload.source)
     except InputError as error:
         raise InputError(f"{error} {advice}") from None
     for options in (search, dataclasses.replace(workload, source="")):
         _refuse_given(options, "a saved result without --hardware")
+    if model and model != (made_by := saved.attrs.get("model", model)):
+        raise InputError(f"{workload.source} is a result of {made_by}, not of {model}. {advice}")
     return saved
 
 
@@ -159,6 +164,12 @@ def _kernel_configs(result: "Dataset", configs: _Configs, as_json: bool) -> str:
         top=configs.top,
         names={ours: None if theirs in ("none", "None") else theirs for ours, theirs in names.items()},
     )
+
+
+def _note_if_uncalibrated(result: "Dataset") -> None:
+    kernel, fitted = str(result["kernel"].values.flat[0]), result.attrs.get("calibrated_kernels")
+    if fitted is not None and kernel not in fitted:
+        complain(f"Note: {kernel} is not calibrated on {result.attrs['hardware']}, so time these configs to choose.")
 
 
 def _refuse_given(options: Any, situation: str) -> None:

@@ -38,7 +38,7 @@ def rank_configs(result: xr.Dataset, top: int | None) -> Ranking:
     limit = None if top is None else int(whole_numbers(top, "top"))
     places = _places_in_set(result) if "assigned" in result else _places(result)
     axes = {name: result[name].variable.set_dims(places.sizes).values for name in Choice._fields}
-    flat = places.values.reshape(places.sizes["gemm"], int(np.prod(places.shape[1:])))
+    flat = places.values.reshape(places.sizes["gemm"], -1)
     order = np.argsort(flat, axis=1, kind="stable")[:, :limit]  # NaN goes last
     gemm, place = np.nonzero(np.isfinite(np.take_along_axis(flat, order, axis=1)))
     _report_stranded(result, gemm)
@@ -58,6 +58,8 @@ def rank_configs(result: xr.Dataset, top: int | None) -> Ranking:
 
 def _checked(result: xr.Dataset) -> xr.Dataset:
     result = per_gemm(result, "export")
+    if not result.sizes["gemm"]:
+        raise InputError("The result has no GEMMs, so there are no configs to export. Check the input.")
     for name in (*Choice._fields, "feasible", "time"):
         if name not in result.variables:
             made_by = f"is of the model {result.attrs['model']} and " if "model" in result.attrs else ""
@@ -74,7 +76,9 @@ def _checked(result: xr.Dataset) -> xr.Dataset:
 
 def _places(result: xr.Dataset) -> xr.Variable:
     """What sorts each GEMM's candidates, and NaN for those that cannot run."""
-    key = result["place"] if "place" in result.dims else result["time"]
+    key = result["time"]
+    if "place" in result.dims and any(axis in result.data_vars for axis in Choice._fields):
+        key = result["place"] + key / (1 + key)  # an optimum goes by place, and along a kept axis by time
     return key.variable.where(result["feasible"].variable == 1).transpose("gemm", ...)
 
 
@@ -95,8 +99,6 @@ def _column(name: str, values: NDArray[np.generic]) -> NDArray[np.int64]:
 
 def _report_stranded(result: xr.Dataset, served: NDArray[np.intp]) -> None:
     stranded = np.setdiff1d(np.arange(result.sizes["gemm"]), served)
-    if not result.sizes["gemm"]:
-        raise InputError("The result has no GEMMs, so there are no configs to export. Check the input.")
     if not stranded.size:
         return
     first = result.isel(gemm=stranded[0])
