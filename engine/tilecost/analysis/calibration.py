@@ -64,9 +64,10 @@ def calibrate(
     Every kernel in the column `kernel` is fitted; the argument picks one, and names the kernel of rows that state
     none (`library` by default). `name` names the new spec.
 
-    The scores come from `folds` further fits that each leave out whole shapes; 0 skips them. With `families`,
-    shapes that share a label, such as a model's name, are left out together. `correction=False` fits the physical constants alone and clears the correction. `counters` are launches with their `dram_read_bytes`, to
-    which cache reuse is fitted first. `time_unit` is as in `read_gemms`.
+    The scores come from `folds` further fits that each leave out whole shapes; 0 skips them. With `families`, shapes
+    that share a label, such as a model's name, are left out together. `correction=False` fits the physical constants
+    alone and clears the correction. `counters` are launches with their `dram_read_bytes`, to which cache reuse is
+    fitted first. `time_unit` is as in `read_gemms`.
     """
     start = load_hardware(hardware)
     gpu_section(start)

@@ -17,7 +17,7 @@ from tilecost.models.gpu.block import Block
 from tilecost.models.gpu.grid_formulas import RASTERS
 from tilecost.models.gpu.kernels import KERNELS
 from tilecost.sweep.api import evaluate
-from tilecost.sweep.problem import build_problem
+from tilecost.sweep.model_inputs import model_inputs
 
 SHORTLIST = 8  # of a row with no config, the configs among which a fit looks for the best
 
@@ -46,15 +46,9 @@ class Sample:
 
 def sample_of(rows: pd.DataFrame, hardware: Hardware) -> Sample:
     """Rows of one kernel: each with its own config, or else with the configs that are now its fastest."""
-    problem = build_problem(gemm_table(rows), hardware, "gpu", None, None, searching=False)
-    columns = {
-        name: np.reshape(number.values, (-1, 1)).astype(float) for name, number in problem.columns.numbers.items()
-    }
-    numbers = {name: np.reshape(number.values, (-1, 1)) for name, number in problem.figures.numbers.items()}
-    per_core = tuple(level.per_core for level in hardware.levels.values())
-    machine = Machine(tuple(hardware.levels), per_core, numbers | problem.figures.lists)
+    gemm, machine = model_inputs(gemm_table(rows), hardware, "gpu")
     choice = {name: values.astype(float) for name, values in _shortlists(rows, hardware, Gpu(), SHORTLIST).items()}
-    return Sample(Gemm(**columns), choice | {"kernel": KERNELS.index(rows.kernel.iloc[0])}, machine)
+    return Sample(gemm, choice | {"kernel": KERNELS.index(rows.kernel.iloc[0])}, machine)
 
 
 def predicted_times(rows: pd.DataFrame, hardware: Hardware, model: Gpu) -> pd.DataFrame:

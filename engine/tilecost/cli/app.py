@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from tilecost import __version__
+from tilecost.cli.calibrate import calibrate
 from tilecost.cli.explain import explain
 from tilecost.cli.export import export
 from tilecost.cli.hardware import hardware
@@ -20,7 +21,7 @@ from tilecost.cli.terminal import complain, say
 from tilecost.cli.trace import trace
 from tilecost.errors import InputError
 
-COMMANDS = (optimize, explain, hardware, export, trace)
+COMMANDS = (optimize, explain, hardware, calibrate, export, trace)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

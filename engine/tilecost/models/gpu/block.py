@@ -181,7 +181,7 @@ class Block:
         return whole_bytes(self.xp, self.m * self.n, self.output_bits)
 
     def _shared_with(self, buffers: Array) -> Array:
-        """TMA adds a barrier to each buffer, and stages the C tile: over the buffers if the sums are converted first."""
+        """TMA adds a barrier to each buffer, and stages the C tile: over the buffers if it is converted first."""
         xp, gemm = self.xp, self.gemm
         pipeline = buffers * (self.stage_bytes + BARRIER_BYTES)
         converted = self.splits_k | (gemm.bits_c < gemm.bits_acc)

@@ -127,7 +127,7 @@ def _config_features(block: Block) -> list[Array]:
 
 
 def _launch_features(traffic: Traffic) -> list[Array]:
-    xp, block, launch = traffic.xp, traffic.block, traffic.launch
+    block, launch = traffic.block, traffic.launch
     gemm = block.gemm
     return [
         gemm.m / (launch.tiles_m * block.m),

@@ -1,6 +1,6 @@
 """From a launch's demands to every output of the model."""
 
-from functools import cache
+from functools import cache, partial
 
 from tilecost.models.arithmetic import first_failure, largest
 from tilecost.models.base import Array, Terms
@@ -113,8 +113,12 @@ def _add_time(terms: Terms, traffic: Traffic, corrected: bool) -> None:
 
 def _add_energy(terms: Terms, block: Block) -> None:
     machine = block.machine
-    terms["energy"] = lambda: (
-        terms["macs"] * machine["array.joules_per_mac"]
-        + sum(terms[f"{level}_bytes"] * machine[f"{level}.joules_per_byte"] for level in machine.levels)
-    )
+
+    def of_level(level: str) -> Array:
+        return terms[f"{level}_bytes"] * machine[f"{level}.joules_per_byte"]
+
+    for level in machine.levels:
+        terms[f"{level}_energy"] = partial(of_level, level)
+    terms["compute_energy"] = lambda: terms["macs"] * machine["array.joules_per_mac"]
+    terms["energy"] = lambda: sum(terms[f"{resource}_energy"] for resource in ("compute", *machine.levels))
     terms["edp"] = lambda: terms["energy"] * terms["time"]

@@ -31,7 +31,8 @@ class Gpu(Model):
         """The library has its own list of configs. A config that is spelt out in full splits k only if told to."""
         gpu_section(hardware)
         only_library = np.all(np.asarray(pinned.get("kernel", "library")) == "library")
-        columns = zip(Config._fields, zip(*(LIBRARY_CONFIGS if only_library else TRITON_CONFIGS)), strict=True)
+        configs = LIBRARY_CONFIGS if only_library else TRITON_CONFIGS
+        columns = zip(Config._fields, zip(*configs, strict=True), strict=True)
         axes = {name: Axis(values, dim="config", long_name=_CONFIG_NAMES[name]) for name, values in columns}
         if not only_library or pinned.keys() >= set(Config._fields) - {"split_k"}:
             axes["split_k"] = replace(axes["split_k"], default=1, dim=None)
@@ -49,6 +50,10 @@ class Gpu(Model):
             **{name: Output("seconds", long_name) for name, long_name in _TIME_NAMES.items()},
             "energy": Output("joules", "energy", needs=energies),
             "edp": Output("joule seconds", "energy-delay product", needs=energies),
+            **{
+                f"{name}_energy": Output("joules", f"{name} energy", needs=(field,))
+                for name, field in zip(("compute", *hardware.levels), energies, strict=True)
+            },
         }
 
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
