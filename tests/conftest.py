@@ -22,3 +22,15 @@ def shared():
         return folder / name
 
     return find
+
+
+@pytest.fixture(params=["sample", "whole"])
+def vectors(request):
+    """Read a table of reference outputs: once our sample of it, and once the whole outside file."""
+    import pandas as pd
+
+    def read(name, **options):
+        path = ROOT / "tests/data" / name if request.param == "sample" else request.getfixturevalue("shared")(name)
+        return pd.read_csv(path, **options)
+
+    return read

@@ -88,6 +88,13 @@ class Terms(Mapping[str, Array]):
             self._values[name] = self._formulas[name]()
         return self._values[name]
 
+    def replace(self, name: str, value: Array) -> None:
+        """Terms not yet computed will read `value` for `name`."""
+        self._values[name] = value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._formulas
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._formulas)
 
@@ -114,6 +121,13 @@ class Model:
         """Every output, as an array expression in `xp`, which is `numpy` or `jax.numpy`."""
         raise NotImplementedError
 
+    def prepare(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
+        """Small numeric terms, such as those of one side's tiles alone, which `cost` then finds in `choice`.
+
+        They are computed once for each GEMM, so that the big broadcast is left with no division.
+        """
+        return {}
+
     def axes_given(self, hardware: Hardware, pinned: Mapping[str, Any]) -> Mapping[str, Axis]:
         """`axes`, for a model whose defaults depend on the axes that the user set, as `pinned` holds them."""
         return self.axes(hardware)
@@ -135,8 +149,8 @@ class Model:
         return 1e-9
 
     def identity(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Sequence[Array]:
-        """Arrays that all agree when two candidates count as one."""
-        return list(choice.values())
+        """Arrays that all agree when two candidates count as one. With none, every axis must agree."""
+        return []
 
     def tile_chains(self, hardware: Hardware) -> Mapping[str, Sequence[str]]:
         """For `m`, `n` and `k`, the axes, outermost first, that `cost` clamps to that side and to each other.
@@ -150,7 +164,8 @@ class Model:
     ) -> Mapping[str, str]:
         """Axes that can be settled level by level, each with the one tie breaker that it moves.
 
-        For each, less of that output must never make `objective` worse, whatever the other axes are.
+        For each, less of that output must never make `objective` worse, whatever the other axes are. `cost` must
+        return `Terms`, in which the search replaces that output by its least value.
         """
         return {}
 

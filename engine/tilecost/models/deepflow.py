@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 from tilecost.errors import InputError, unknown_name
 from tilecost.machine.spec import Hardware
-from tilecost.models.arithmetic import as_count, ceil_div, first_failure, floor_div, hold, largest, pick, whole_bytes
+from tilecost.models.arithmetic import as_count, ceil_div, floor_div, largest, pick, whole_bytes
 from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, Terms, common_outputs
+from tilecost.models.levels import add_capacity_check, overflow_reasons, seconds_per_byte
 from tilecost.models.orders import ORDERS, SIDES, is_innermost, running_order
 
 LEVELS = ("dram", "l2", "l1")
@@ -44,10 +45,7 @@ class DeepFlow(Model):
         return axes | {"order": Axis(tuple(ORDER_BY_INNER_LOOP.values()), words=ORDERS), "dataflow": DATAFLOW_AXIS}
 
     def outputs(self, hardware: Hardware) -> Mapping[str, Output]:
-        overflows = [
-            f"{name} needs {{{name}_needed_bytes}} bytes but has {{{name}_capacity_bytes}}" for name in LEVELS[1:]
-        ]
-        outputs = common_outputs(reasons=overflows, bounds=("compute", *_RESOURCES))
+        outputs = common_outputs(reasons=overflow_reasons(LEVELS[1:]), bounds=("compute", *_RESOURCES))
         outputs["array_bytes"] = Output("bytes", "register traffic")
         outputs |= {f"{name}_bytes": Output("bytes", f"{name} traffic", count=True) for name in _RESOURCES[1:]}
         outputs["flops"] = Output("flops", "operations", count=True)
@@ -58,14 +56,25 @@ class DeepFlow(Model):
             outputs["traffic_norm"] = Output("bytes", "hypotenuse of DRAM and L2 traffic")
         return outputs
 
+    def prepare(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
+        cuts = {side: _cut(xp, gemm, choice, side)._asdict() for side in SIDES}
+        array_bytes = _array_bytes(xp, gemm, choice["dataflow"], machine)
+        array_time = array_bytes / (machine["array.bandwidth_bytes_per_second"] * machine["cores"])
+        macs_per_second = machine["array.macs_per_cycle"] * machine["clock_hz"] * machine["cores"]
+        return {
+            **{f"{side}.{field}": term for side, cut in cuts.items() for field, term in cut.items()},
+            **{f"{name}.seconds_per_byte": seconds_per_byte(machine, name) for name in LEVELS},
+            "array_bytes": array_bytes,
+            "array_time": xp.where(xp.isnan(array_time), 0, array_time),  # a spec with no such figure sets no limit
+            "compute_time": _flops(gemm) / (2 * macs_per_second * machine["array.achievable_fraction"]),
+        }
+
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         terms = Terms()
-        sides = [_cut(xp, gemm, choice, side) for side in SIDES]
-        _add_traffic(terms, xp, gemm, sides, machine)
-        _add_time(terms, xp, sides, machine)
-        terms["array_bytes"] = partial(_array_bytes, xp, gemm, choice["dataflow"], machine)
+        _add_traffic(terms, xp, gemm, choice, machine)
+        _add_time(terms, xp, choice, machine)
         terms["traffic_norm"] = lambda: xp.sqrt((1.0 * terms["dram_bytes"]) ** 2 + (1.0 * terms["l2_bytes"]) ** 2)
-        _add_capacity(terms, xp, gemm, sides, machine, self.respect_capacity)
+        _add_capacity(terms, xp, gemm, _cuts(choice), machine, self.respect_capacity)
         return terms
 
     def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
@@ -83,9 +92,9 @@ class DeepFlow(Model):
         return 1e-15 if self.ties == "upstream" else super().tie_tolerance()
 
     def identity(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Sequence[Array]:
-        sides = {side: _cut(xp, gemm, choice, side) for side in SIDES}
+        sides = dict(zip(SIDES, _cuts(choice), strict=True))
         tiles = [(cut.l2, cut.l1, xp.minimum(choice[f"l0_{side}"], cut.l1)) for side, cut in sides.items()]
-        repeats = {side: cut.l1 < cut.extent for side, cut in sides.items()}
+        repeats = {side: cut.l1_tiles > 1 for side, cut in sides.items()}
         return [*sum(tiles, ()), running_order(choice["order"], repeats), choice["dataflow"]]
 
     def tile_chains(self, hardware: Hardware) -> Mapping[str, Sequence[str]]:
@@ -95,24 +104,23 @@ class DeepFlow(Model):
 class _Cut(NamedTuple):
     """One side of the GEMM under its clamped tiles."""
 
-    extent: Array
     l2: Array
     l1: Array
     l2_tiles: Array
     l1_tiles: Array  # every L2 tile is charged in full, edge tiles too
-    l2_reloads: Array  # of the operand that ignores this side: once if this is the inner loop
-    dram_reloads: Array
+    whole_l2_tiles: Array
 
 
 def _cut(xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], side: str) -> _Cut:
     extent = getattr(gemm, side)
     l2 = xp.minimum(choice[f"l2_{side}"], extent)
     l1 = xp.minimum(choice[f"l1_{side}"], l2)
-    l2_tiles = hold(xp, ceil_div(xp, extent, l2))
-    l1_tiles = hold(xp, l2_tiles * ceil_div(xp, l2, l1))
-    whole_l2_tiles = hold(xp, floor_div(xp, extent, l2))
-    inner = is_innermost(choice["order"], side)
-    return _Cut(extent, l2, l1, l2_tiles, l1_tiles, xp.where(inner, 1, l1_tiles), xp.where(inner, 1, whole_l2_tiles))
+    l2_tiles = ceil_div(xp, extent, l2)
+    return _Cut(l2, l1, l2_tiles, l2_tiles * ceil_div(xp, l2, l1), floor_div(xp, extent, l2))
+
+
+def _cuts(choice: Mapping[str, Array]) -> list[_Cut]:
+    return [_Cut(*(choice[f"{side}.{field}"] for field in _Cut._fields)) for side in SIDES]
 
 
 def _bytes(xp: ModuleType, gemm: Gemm, elements: Array) -> Array:
@@ -120,8 +128,16 @@ def _bytes(xp: ModuleType, gemm: Gemm, elements: Array) -> Array:
     return whole_bytes(xp, elements, xp.maximum(gemm.bits_a, gemm.bits_b))
 
 
-def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, sides: Sequence[_Cut], machine: Machine) -> None:
-    m, n, k = sides
+def _flops(gemm: Gemm) -> Array:
+    return gemm.batch * gemm.m * gemm.n * (2 * gemm.k - 1)
+
+
+def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> None:
+    m, n, k = sides = _cuts(choice)
+
+    def reloads(side: str, trips: Array) -> Array:
+        """Of the operand that ignores `side`."""
+        return xp.where(is_innermost(choice["order"], side), 1, trips)
 
     def l1_elements() -> Array:
         inputs = k.l1_tiles * k.l1 * (m.l1 + n.l1)
@@ -130,19 +146,22 @@ def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, sides: Sequence[_Cut]
 
     def l2_elements() -> Array:
         padded_m, padded_n, padded_k = (side.l2_tiles * side.l2 for side in sides)
-        a = padded_m * padded_k * n.l2_reloads
-        b = padded_k * padded_n * m.l2_reloads
-        c = 2 * padded_m * padded_n * k.l2_reloads
+        a = padded_m * padded_k * reloads("n", n.l1_tiles)
+        b = padded_k * padded_n * reloads("m", m.l1_tiles)
+        c = 2 * padded_m * padded_n * reloads("k", k.l1_tiles)
         return a + b + c
 
     def dram_elements() -> Array:
         problem_bytes = _bytes(xp, gemm, gemm.m * gemm.k + gemm.k * gemm.n + gemm.m * gemm.n)
-        a = gemm.m * gemm.k * n.dram_reloads
-        b = gemm.k * gemm.n * m.dram_reloads
-        c = hold(xp, xp.where(problem_bytes > machine["dram.capacity_bytes"], gemm.m * gemm.n, 0)) * k.dram_reloads
+        a = gemm.m * gemm.k * reloads("n", n.whole_l2_tiles)
+        b = gemm.k * gemm.n * reloads("m", m.whole_l2_tiles)
+        c = xp.where(problem_bytes > machine["dram.capacity_bytes"], gemm.m * gemm.n, 0) * reloads(
+            "k", k.whole_l2_tiles
+        )
         return a + b + c
 
-    terms["flops"] = lambda: gemm.batch * gemm.m * gemm.n * (2 * gemm.k - 1)
+    terms["flops"] = lambda: _flops(gemm)
+    terms["array_bytes"] = lambda: choice["array_bytes"]
     terms["l1_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, l1_elements())
     terms["l2_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, l2_elements())
     terms["dram_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, dram_elements())
@@ -153,31 +172,23 @@ def _array_bytes(xp: ModuleType, gemm: Gemm, dataflow: Array, machine: Machine) 
     wst, ast, ost = ceil_div(xp, gemm.m, x), ceil_div(xp, gemm.n, x), ceil_div(xp, gemm.k, y)
     best = xp.maximum(xp.maximum(wst, ast), ost)
     reuse = pick(xp, dataflow, [lambda: 1, lambda: best, lambda: wst, lambda: ast, lambda: ost])
-    flops = 1.0 * (gemm.m * gemm.n * (2 * gemm.k - 1))
+    flops = 1.0 * _flops(gemm)
     element_bytes = xp.maximum(gemm.bits_a, gemm.bits_b) / 8
     loads = flops * 2 * y / (x * (2 * y - 1)) * element_bytes
     stores = flops / (reuse * (2 * y - 1)) * element_bytes
-    return hold(xp, gemm.batch * (loads + stores))
+    return loads + stores
 
 
-def _add_time(terms: Terms, xp: ModuleType, sides: Sequence[_Cut], machine: Machine) -> None:
-    cores = machine["cores"]
-    peak = 2 * machine["array.macs_per_cycle"] * machine["clock_hz"] * cores * machine["array.achievable_fraction"]
-
-    def array_time() -> Array:
-        seconds = terms["array_bytes"] / (machine["array.bandwidth_bytes_per_second"] * cores)
-        return hold(xp, xp.where(xp.isnan(seconds), 0, seconds))  # a spec with no such figure sets no limit
+def _add_time(terms: Terms, xp: ModuleType, choice: Mapping[str, Array], machine: Machine) -> None:
+    m, n, k = _cuts(choice)
 
     def level_time(name: str) -> Array:
-        copies = cores if machine.per_core[LEVELS.index(name)] else 1
-        bandwidth = machine[f"{name}.bandwidth_bytes_per_second"] * machine[f"{name}.achievable_fraction"] * copies
-        seconds = terms[f"{name}_bytes"] * hold(xp, 1 / bandwidth)
+        seconds = terms[f"{name}_bytes"] * choice[f"{name}.seconds_per_byte"]
         if name == "l1":  # upstream shares it among the busy cores, although the bandwidth is already chip-wide
-            seconds = seconds / xp.minimum(cores, sides[0].l2_tiles * sides[1].l2_tiles * sides[2].l2_tiles)
-        return xp.where(seconds > terms["compute_time"], seconds + machine[f"{name}.latency_seconds"], 0)
+            seconds = seconds / xp.minimum(machine["cores"], m.l2_tiles * n.l2_tiles * k.l2_tiles)
+        return xp.where(seconds > choice["compute_time"], seconds + machine[f"{name}.latency_seconds"], 0)
 
-    limit = cache(lambda: largest(xp, [terms["compute_time"], array_time(), *map(level_time, _RESOURCES[1:])]))
-    terms["compute_time"] = lambda: hold(xp, terms["flops"] / peak)
+    limit = cache(lambda: largest(xp, [choice["compute_time"], choice["array_time"], *map(level_time, _RESOURCES[1:])]))
     terms["time"] = lambda: limit()[0] + machine["launch_seconds"]
     terms["bound"] = lambda: limit()[1]
 
@@ -192,13 +203,7 @@ def _add_capacity(
     def utilization(level: str) -> Array:
         return terms[f"{level}_needed_bytes"] / machine[f"{level}.capacity_bytes"]
 
-    @cache
-    def verdict() -> tuple[Array, Array]:
-        levels = LEVELS[1:] if respected else ()
-        return first_failure(xp, [terms[f"{name}_needed_bytes"] > machine[f"{name}.capacity_bytes"] for name in levels])
-
     for level in LEVELS[1:]:
         terms[f"{level}_needed_bytes"] = partial(needed_bytes, level)
         terms[f"{level}_utilization"] = partial(utilization, level)
-    terms["feasible"] = lambda: verdict()[0]
-    terms["reason"] = lambda: verdict()[1]
+    add_capacity_check(terms, xp, machine, LEVELS[1:] if respected else ())

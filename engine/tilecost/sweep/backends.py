@@ -65,7 +65,9 @@ class Jax(Backend):
         import jax
 
         self.jax, self.xp = jax, jax.numpy
-        self._jitted = cache(lambda kernel: jax.jit(kernel, static_argnums=(0, 1)))
+        self._jitted = cache(
+            lambda kernel, platform: jax.jit(kernel, static_argnums=(0, 1), compiler_options=compiler_options(platform))
+        )
 
     def workers(self) -> Sequence[Any]:
         devices = self._devices()
@@ -88,7 +90,7 @@ class Jax(Backend):
             jax.debug_infs(False),
             jax.transfer_guard("allow"),
         ):
-            return jax.device_get(self._jitted(kernel)(self, settings, arrays))
+            return jax.device_get(self._jitted(kernel, device.platform)(self, settings, arrays))
 
     def loop(self, steps: Array, body: Callable[[Array, State], State], state: State) -> State:
         return self.jax.lax.fori_loop(0, steps, body, state)
@@ -105,6 +107,11 @@ class Jax(Backend):
     def _devices(self) -> Sequence[Any]:
         chosen = self.jax.config.jax_default_device
         return self.jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
+
+
+def compiler_options(platform: str) -> dict[str, str] | None:
+    """On a CPU, JAX 0.10 drops optimization barriers before it fuses, unless that pass is off."""
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if platform == "cpu" else None
 
 
 _BACKENDS = {"jax": cache(Jax), "numpy": cache(Backend)}

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecost.errors import InputError
+from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array, Output
 from tilecost.sweep.backends import Backend, find_backend
 from tilecost.sweep.labelled import combine
@@ -17,9 +18,10 @@ from tilecost.sweep.packing import Chunk, Formula, Packer
 from tilecost.sweep.problem import Problem, describe_gemm
 from tilecost.sweep.runner import run_chunks
 
-# Up to these sizes every candidate is a row of its own, and so all such spaces share one compiled kernel.
-FLAT_LANDSCAPE = 2**16
-FLAT_CANDIDATES = 64
+# Compiling takes seconds, and pays only for a broadcast larger than these. NumPy costs the rest, winners included,
+# so that an optimum has the same digits on every device and when it is evaluated again.
+SMALL_LANDSCAPE = 2**18
+FEW_CANDIDATES = 16
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ def cost_landscape(
 ) -> dict[str, NDArray[Any]]:
     """The outputs `names` on the problem's dimensions; an output with a dimension of its own has that last."""
     check_memory(problem, problem.dims, names)
+    candidates = problem.size([dim for dim in problem.dims if dim not in (*problem.case_dims, *problem.fixed_dims)])
+    if candidates <= FEW_CANDIDATES or problem.size(problem.dims) <= SMALL_LANDSCAPE:
+        backend = find_backend("numpy")
     row_dims, grid_dims, chunk_rows = _layout(problem, backend)
     rows, grid = problem.size(row_dims), problem.shape(grid_dims)
     outputs = {name: problem.outputs[name] for name in names}
@@ -86,16 +91,15 @@ def _own_shape(output: Output) -> tuple[int, ...]:
 def _layout(problem: Problem, backend: Backend) -> tuple[Sequence[str], Sequence[str], int]:
     """The dimensions to chunk, the trailing ones to broadcast inside a chunk, and the rows of a chunk."""
     dims, cases = problem.dims, len(problem.case_dims)
-    if problem.size(dims) <= FLAT_LANDSCAPE or problem.size(dims[cases:]) <= FLAT_CANDIDATES:
-        return dims, (), 2**14 if backend.accelerated() or not backend.fixed_shapes else 2**9
     budget = 2**21 if backend.accelerated() else 2**15
     split = next(at for at in range(cases, len(dims) + 1) if problem.size(dims[at:]) <= budget)
-    return dims[:split], dims[split:], max(1, budget // max(problem.size(dims[split:]), FLAT_CANDIDATES))
+    return dims[:split], dims[split:], budget // problem.size(dims[split:])
 
 
 def _report(backend: Backend, report: Report, chunk: Chunk) -> Mapping[str, Array]:
     xp, formula = backend.xp, report.formula
     values = {**formula.named(chunk.scalars(xp, chunk.changing), report.rank), **chunk.grids}
+    values |= {name: hold(xp, term) for name, term in formula.prepared(xp, values, chunk.lists, report.counts).items()}
     costs = formula.model.cost(xp, *formula.arguments(values, chunk.lists, report.counts))
 
     def shaped(value: Array, dtype: str) -> Array:

@@ -16,6 +16,7 @@ from tilecost.models.base import Array, Gemm, Machine, Model
 from tilecost.sweep.labelled import Labelled
 from tilecost.sweep.problem import Problem
 
+PREPARED = "prepared:"
 SPARE_SLOTS = 16  # the matrix grows in steps of this many inputs
 
 
@@ -49,13 +50,21 @@ class Formula:
         """The columns of [row, scalar] by name, each shaped to broadcast against arrays of `rank` axes."""
         return {name: scalars[:, at].reshape(-1, *(1,) * (rank - 1)) for at, name in enumerate(self.scalars)}
 
+    def prepared(
+        self, xp: ModuleType, values: Mapping[str, Array], lists: Mapping[str, Array], counts: type
+    ) -> dict[str, Array]:
+        """The model's small terms, to be added to `values`."""
+        terms = self.model.prepare(xp, *self.arguments(values, lists, counts))
+        return {PREPARED + name: term for name, term in terms.items()}
+
     def arguments(
         self, values: Mapping[str, Array], lists: Mapping[str, Array], counts: type
     ) -> tuple[Gemm, dict[str, Array], Machine]:
-        """What `Model.cost` takes after `xp`, with whole numbers in the type `counts`."""
+        """What a model takes after `xp`, with whole numbers in the type `counts`."""
         static = dict(self.static_axes)
         gemm = Gemm(*(values[f"gemm:{name}"].astype(counts) for name in Gemm._fields))
         choice = {name: static[name] if name in static else values[name].astype(counts) for name in self.axes}
+        choice |= {name.removeprefix(PREPARED): term for name, term in values.items() if name.startswith(PREPARED)}
         numbers = {name: values[f"machine:{name}"] for name in self.numbers}
         return gemm, choice, Machine(self.levels, self.per_core, {**numbers, **lists})
 

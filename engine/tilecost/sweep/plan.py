@@ -51,7 +51,7 @@ class Plan:
     item_sides: tuple[str | None, ...]  # the GEMM side that clamps each item dimension
     inner_dims: tuple[str, ...]
     inner_shape: tuple[int, ...]
-    local_axes: tuple[tuple[str, str, str], ...]  # axis, its dimension, and the output that settles it
+    local_axes: tuple[tuple[str, str], ...]  # the dimension of each, and the output that settles it
     matched_axes: tuple[str, ...]
     lanes: int  # items of one row that are costed side by side
     blocks: int  # sets of lanes in a step
@@ -83,14 +83,15 @@ def plan_search(
         )
     values = {name: axis.values for name, axis in problem.choice.items()}
     settled = problem.model.local_axes(problem.hardware, values, goal.objective, goal.maximize)
-    local = [(name, private[name], output) for name, output in settled.items() if private.get(name) in inner_dims]
+    local = [(private[name], output) for name, output in settled.items() if private.get(name) in inner_dims]
     extras = merged.extras | {f"match:{name}": value for name, value in matched.items()}
     packer = Packer(problem.with_choice(merged.choice), row_dims, [*item_dims, *inner_dims], extras)
 
     budget = ACCELERATOR_BUDGET if backend.accelerated() else CACHE_BUDGET if backend.fixed_shapes else NUMPY_BUDGET
-    settled_size = item_size // prod(merged.sizes[dim] for _, dim, _ in local)
+    settled_size = item_size // prod(merged.sizes[dim] for dim, _ in local)
     lanes = min(32, _power_of_two(items // 8), _power_of_two(budget.step // settled_size))
-    tracked = max(items, item_size * (goal.places if item_dims else 1))
+    opened = item_size if not item_dims else item_size * goal.places if goal.places > 1 else 0
+    tracked = max(items, opened)
     group_rows = min(_power_of_two(budget.group // tracked), budget.chunk_rows)
     plan = Plan(
         formula=packer.formula,

@@ -1,19 +1,28 @@
 """Costs chosen items of a group of rows in float64, and turns the costs into ranking keys.
 
-Arrays are [block, *inner, lane]. A block belongs to one row and each lane to one of its items, so terms of the inner
-axes alone are computed once for all lanes.
+An item's arrays are [block, *inner, lane]. A block belongs to one row and each lane to one of its items, so that
+loops run along the lanes with no gather inside them.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property, reduce
+from functools import reduce
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tilecost.models.arithmetic import hold
-from tilecost.models.base import Array
+from tilecost.models.base import Array, Terms
 from tilecost.sweep.backends import Backend
 from tilecost.sweep.plan import Plan
+
+
+class Table(NamedTuple):
+    """Inputs of one shape, side by side so that one gather fetches them all."""
+
+    names: tuple[str, ...]
+    values: Array  # [row or 1, *item, name, *inner], with length 1 where they do not vary
 
 
 class Group:
@@ -22,66 +31,87 @@ class Group:
     def __init__(
         self, backend: Backend, plan: Plan, scalars: Array, grids: Mapping[str, Array], lists: Mapping[str, Array]
     ) -> None:
-        self.backend, self.xp, self.plan = backend, backend.xp, plan
-        self.scalars, self.grids, self.lists = scalars, grids, lists
+        self.backend, self.xp, self.plan, self.lists = backend, backend.xp, plan, lists
+        self.rows, self._rank = len(scalars), 1 + len(plan.item_shape) + len(plan.inner_shape)
+        self._values = plan.formula.named(scalars, self._rank) | dict(grids)
+        self._prepared = plan.formula.prepared(self.xp, self._values, lists, np.float64)
+        if plan.item_dims:
+            shape = (self.rows, *(1,) * len(plan.item_shape), -1, *(1,) * len(plan.inner_shape))
+            self._tables = [Table(plan.formula.scalars, scalars.reshape(shape))]
+            self._tables += self._stacked(grids) + self._stacked(self._prepared)
+
+    def everything(self) -> "Candidates":
+        """All candidates of a plan that has no items."""
+        values = self._values | {name: hold(self.xp, term) for name, term in self._prepared.items()}
+        return Candidates(self, values, (self.rows, *self.plan.inner_shape))
 
     def distinct_items(self) -> Array:
         """[row, item]: whether the item differs from all earlier ones once clamped to the row's GEMM."""
-        plan, rows = self.plan, len(self.scalars)
-        scalars = plan.formula.named(self.scalars, 1 + len(plan.item_shape) + len(plan.inner_shape))
-        distinct = self.xp.ones((rows, *plan.item_shape, *(1,) * len(plan.inner_shape)), bool)
+        plan = self.plan
+        distinct = self.xp.ones((self.rows, *plan.item_shape, *(1,) * len(plan.inner_shape)), bool)
         for dim, side in zip(plan.item_dims, plan.item_sides, strict=True):
             if side:
-                distinct = distinct & (scalars[f"gemm:{side}"] > self.grids[f"distinct_above:{dim}"])
-        return distinct.reshape(rows, -1)
+                distinct = distinct & (self._values[f"gemm:{side}"] > self._values[f"distinct_above:{dim}"])
+        return distinct.reshape(self.rows, -1)
 
-    def candidates(self, rows: Array, items: Array, *, settle: bool) -> "Candidates":
-        """The candidates of `items` [block, lane] of `rows` [block]. `settle` keeps the best of each local axis."""
-        plan = self.plan
-        values = plan.formula.named(self.scalars[rows], 2 + len(plan.inner_shape))
-        values |= {name: self._gather(grid, rows, items) for name, grid in self.grids.items()}
-        shape = [len(rows), *plan.inner_shape, items.shape[1]]
-        for name, dim, output in plan.local_axes if settle else ():
-            axis = 1 + plan.inner_dims.index(dim)
-            moved = Candidates(self, values, shape).costs[output]
-            values |= self._at_least(moved, axis, {key: values[key] for key in (name, f"index:{dim}")})
-            shape[axis] = 1
-        return Candidates(self, values, shape)
+    def candidates(self, rows: Array, items: Array) -> "Candidates":
+        """The candidates of `items` [block, lane] of `rows` [block]."""
+        values: dict[str, Array] = {}
+        for table in self._tables:
+            fetched = self._gather(table.values, rows, items)
+            values |= {name: fetched[:, at] for at, name in enumerate(table.names)}
+        return Candidates(self, values, (len(rows), *self.plan.inner_shape, items.shape[1]))
 
-    def _gather(self, grid: Array, rows: Array, items: Array) -> Array:
+    def _stacked(self, values: Mapping[str, Array]) -> list[Table]:
+        xp, by_shape = self.xp, defaultdict(dict)
+        for name, value in values.items():
+            array = xp.asarray(value, np.float64)
+            shape = (1,) * (self._rank - array.ndim) + array.shape
+            by_shape[shape][name] = array.reshape(shape)
+        axis = 1 + len(self.plan.item_shape)
+        return [Table(tuple(arrays), hold(xp, xp.stack(list(arrays.values()), axis))) for arrays in by_shape.values()]
+
+    def _gather(self, table: Array, rows: Array, items: Array) -> Array:
+        """[block or 1, name, *inner, lane or 1]"""
         xp, item_shape = self.xp, self.plan.item_shape
-        index = [rows[:, None] if grid.shape[0] > 1 else 0]
+        lead, rest = table.shape[: 1 + len(item_shape)], table.shape[1 + len(item_shape) :]
+        if prod(lead[1:]) == 1:
+            whole_rows = table.reshape(lead[0], *rest, 1)
+            return hold(xp, xp.take(whole_rows, rows, axis=0, mode="clip")) if lead[0] > 1 else whole_rows
+        entry = rows[:, None] if lead[0] > 1 else 0
         for at, size in enumerate(item_shape):
-            index.append(items // prod(item_shape[at + 1 :]) % size if grid.shape[1 + at] > 1 else 0)
-        if all(isinstance(entry, int) for entry in index):
-            return grid[tuple(index)][None, ..., None]
-        return hold(xp, xp.moveaxis(grid[tuple(index)], 1, -1))
-
-    def _at_least(self, moved: Array, axis: int, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        """Each array where `moved` is first least along `axis`. Unrolled, since argmin is slow on a CPU."""
-        xp = self.xp
-
-        def entry(array: Array, at: int) -> Array:
-            return array[(slice(None),) * axis + (slice(at, at + 1),)]
-
-        least, chosen = entry(moved, 0), {name: entry(array, 0) for name, array in arrays.items()}
-        for at in range(1, moved.shape[axis]):
-            less = entry(moved, at) < least
-            least = xp.where(less, entry(moved, at), least)
-            chosen = {name: xp.where(less, entry(array, at), chosen[name]) for name, array in arrays.items()}
-        return {name: hold(xp, array) for name, array in chosen.items()}
+            if lead[1 + at] > 1:
+                entry = entry * size + items // prod(item_shape[at + 1 :]) % size
+        positions = hold(xp, entry)[:, None, :] * prod(rest) + xp.arange(prod(rest), dtype=np.int32)[:, None]
+        return hold(xp, xp.take(table.ravel(), positions, mode="clip")).reshape(len(items), *rest, -1)
 
 
 class Candidates:
     """The ranking keys of some candidates, each as [block, candidate, lane]. Less is better."""
 
-    def __init__(self, group: Group, values: Mapping[str, Array], shape: list[int]) -> None:
-        self._xp, self._plan, self._values, self._shape = group.xp, group.plan, values, tuple(shape)
-        self._arguments = group.plan.formula.arguments(values, group.lists, np.float64)
+    def __init__(self, group: Group, values: Mapping[str, Array], shape: tuple[int, ...]) -> None:
+        plan = group.plan
+        self._xp, self._plan, self._values, self._shape = group.xp, plan, values, list(shape)
+        self._lanes = shape[-1] if plan.item_dims else 1
+        self._arguments = plan.formula.arguments(values, group.lists, np.float64)
+        self._costs = plan.formula.model.cost(group.xp, *self._arguments)
+        self._index = {dim: values[f"index:{dim}"] for dim in (*plan.item_dims, *plan.inner_dims)}
 
-    @cached_property
-    def costs(self) -> Mapping[str, Array]:
-        return self._plan.formula.model.cost(self._xp, *self._arguments)
+    def settled(self) -> "Candidates":
+        """Keep only the best value of each local axis. Unrolled, since argmin is slow on a CPU."""
+        xp = self._xp
+        for dim, output in self._plan.local_axes:
+            axis = 1 + self._plan.inner_dims.index(dim)
+            amounts, indexes = (
+                xp.split(keys, self._shape[axis], axis) for keys in (self._costs[output], self._index[dim])
+            )
+            least, index = amounts[0], indexes[0]
+            for amount, its_index in zip(amounts[1:], indexes[1:], strict=True):
+                least, index = xp.where(amount < least, amount, least), xp.where(amount < least, its_index, index)
+            assert isinstance(self._costs, Terms)
+            self._costs.replace(output, hold(xp, least))
+            self._index[dim], self._shape[axis] = hold(xp, index), 1
+        return self
 
     def objective(self) -> Array:
         """Infinite where a candidate cannot be offered."""
@@ -93,16 +123,19 @@ class Candidates:
 
     def tie_breakers(self) -> list[Array]:
         """The model's tie breakers, then the candidate's index in the nominal space, which is its axis order."""
-        index = sum(self._values[f"index:{dim}"] for dim in (*self._plan.item_dims, *self._plan.inner_dims))
-        return [*(self._flat(self._output(name)) for name in self._plan.goal.tie_breakers), self._flat(index)]
+        keys = [*map(self._output, self._plan.goal.tie_breakers), sum(self._index.values())]
+        return [self._flat(key) for key in keys]
 
     def identity(self) -> list[Array]:
-        parts = self._plan.formula.model.identity(self._xp, *self._arguments)
+        formula = self._plan.formula
+        parts = formula.model.identity(self._xp, *self._arguments) or [
+            self._arguments[1][axis] for axis in formula.axes
+        ]
         return [self._flat(part) for part in parts if not isinstance(part, int)]
 
     def _output(self, name: str) -> Array:
-        return self._plan.formula.output(self.costs, name)
+        return self._plan.formula.output(self._costs, name)
 
     def _flat(self, value: Array) -> Array:
         full = self._xp.broadcast_to(self._xp.asarray(value, np.float64), self._shape)
-        return full.reshape(self._shape[0], -1, self._shape[-1])
+        return full.reshape(self._shape[0], -1, self._lanes)

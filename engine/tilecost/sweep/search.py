@@ -40,8 +40,7 @@ def search(backend: Backend, plan: Plan, chunk: Chunk) -> Array:
 
 
 def _rank_all(group: Group) -> Array:
-    xp = group.xp
-    pool = _opened(group, xp.zeros(len(group.scalars), np.int32))
+    pool = _pool(group, group.everything())
 
     def take(place: Array, objective: Array) -> tuple[Array, Array]:
         return _take_best(group, [objective, *pool[1:]], _tie_limit(group, objective.min(axis=1)))
@@ -52,25 +51,34 @@ def _rank_all(group: Group) -> Array:
 def _rank_items(group: Group, real_rows: Array) -> Array:
     backend, xp, places = group.backend, group.xp, group.plan.goal.places
     (floors,) = _visit(group, group.distinct_items() & real_rows[:, None], 1, _floor)
-    rows, items = floors.shape
-    item_size, key_count = prod(group.plan.inner_shape), len(group.plan.goal.tie_breakers) + 1
+    if places == 1:
+        return _best_item(group, floors, _tie_limit(group, floors.min(axis=1)))[0][:, None]
+    rows, item_size = xp.arange(group.rows, dtype=np.int32), prod(group.plan.inner_shape)
 
     def take(place: Array, state: tuple[Array, Pool]) -> tuple[Array, tuple[Array, Pool]]:
         floors, pool = state
-        limit = _tie_limit(group, reduce(xp.minimum, [keys.min(axis=1) for keys in (floors, *pool[:1])]))
-        tied = floors <= limit[:, None]
-        keys = _visit(group, tied, key_count, lambda candidates, rows: _best_tied(xp, candidates, limit[rows]))
-        _, leading = _first_best(xp, tied, keys)
-        item = xp.where(leading, xp.arange(items, dtype=np.int32), 0).max(axis=1)
-        opened = _opened(group, item)
-        opened[0] = xp.where(tied.any(axis=1, keepdims=True), opened[0], np.inf)
-        if places > 1:
-            opened = [backend.write(old, place * item_size, new, axis=1) for old, new in zip(pool, opened, strict=True)]
-        winner, objective = _take_best(group, opened, limit)
-        return winner, (xp.where(leading, np.inf, floors), [objective, *opened[1:]])
+        limit = _tie_limit(group, xp.minimum(floors.min(axis=1), pool[0].min(axis=1)))
+        index, leading = _best_item(group, floors, limit)
+        item = xp.where(leading, xp.arange(floors.shape[1], dtype=np.int32), 0).max(axis=1, keepdims=True)
+        opened = _pool(group, group.candidates(rows, item))
+        opened[0] = xp.where(index[:, None] < np.inf, opened[0], np.inf)
+        pool = [backend.write(old, place * item_size, new, axis=1) for old, new in zip(pool, opened, strict=True)]
+        winner, objective = _take_best(group, pool, limit)
+        return winner, (xp.where(leading, np.inf, floors), [objective, *pool[1:]])
 
-    pool_size = len(_opened(group, xp.zeros(rows, np.int32))) if places > 1 else 0
-    return _each_place(group, take, (floors, [xp.full((rows, places * item_size), np.inf) for _ in range(pool_size)]))
+    any_item = _pool(group, group.candidates(rows, rows[:, None] * 0))
+    return _each_place(group, take, (floors, [xp.full((group.rows, places * item_size), np.inf) for _ in any_item]))
+
+
+def _best_item(group: Group, floors: Array, limit: Array) -> tuple[Array, Array]:
+    """The index of the best candidate within `limit`, and a mask of its item."""
+    xp, tied = group.xp, floors <= limit[:, None]
+
+    def best_tied(candidates: Candidates, rows: Array) -> list[Array]:
+        return _first_best(xp, candidates.objective() <= limit[rows][:, None, None], candidates.tie_breakers())[0]
+
+    least, leading = _first_best(xp, tied, _visit(group, tied, len(group.plan.goal.tie_breakers) + 1, best_tied))
+    return least[-1], leading
 
 
 def _each_place(group: Group, take: Callable[[Array, Array], tuple[Array, Array]], state: Array) -> Array:
@@ -82,15 +90,12 @@ def _each_place(group: Group, take: Callable[[Array, Array], tuple[Array, Array]
         winner, state = take(place, carried[1])
         return backend.write(carried[0], place, winner[:, None], axis=1), state
 
-    return backend.loop(places, fill, (group.xp.full((len(group.scalars), places), np.inf), state))[0]
+    return backend.loop(places, fill, (group.xp.full((group.rows, places), np.inf), state))[0]
 
 
-def _opened(group: Group, item: Array) -> Pool:
-    """Every candidate of one item of each row."""
-    xp = group.xp
-    candidates = group.candidates(xp.arange(len(item)), item[:, None], settle=False)
+def _pool(group: Group, candidates: Candidates) -> Pool:
     identity = candidates.identity() if group.plan.goal.places > 1 else []
-    return [hold(xp, keys[..., 0]) for keys in (candidates.objective(), *candidates.tie_breakers(), *identity)]
+    return [hold(group.xp, keys[..., 0]) for keys in (candidates.objective(), *candidates.tie_breakers(), *identity)]
 
 
 def _take_best(group: Group, pool: Pool, limit: Array) -> tuple[Array, Array]:
@@ -108,10 +113,6 @@ def _tie_limit(group: Group, best: Array) -> Array:
 
 def _floor(candidates: Candidates, rows: Array) -> list[Array]:
     return [candidates.objective().min(axis=1)]
-
-
-def _best_tied(xp: ModuleType, candidates: Candidates, limit: Array) -> list[Array]:
-    return _first_best(xp, candidates.objective() <= limit[:, None, None], candidates.tie_breakers())[0]
 
 
 def _first_best(xp: ModuleType, running: Array, keys: Sequence[Array]) -> tuple[list[Array], Array]:
@@ -139,16 +140,15 @@ def _visit(group: Group, wanted: Array, results: int, score: Callable[[Candidate
     if not backend.fixed_shapes:
         blocks = max(1, min(blocks, int(ends[-1])))
     capacity = -(-rows * -(-items // lanes) // blocks) * blocks
-    item_numbers = xp.broadcast_to(xp.arange(items, dtype=np.int32), wanted.shape)
-    targets = xp.where(wanted, slots, capacity * lanes)
-    packed = backend.scatter(xp.zeros(capacity * lanes, np.int32), targets.ravel(), item_numbers.ravel())
+    targets = xp.where(wanted, slots, capacity * lanes).ravel()
+    packed = backend.scatter(xp.zeros(capacity * lanes, np.int32), targets, xp.arange(rows * items, dtype=np.int32))
     packed = packed.reshape(capacity, lanes)
-    block_rows = xp.minimum(xp.searchsorted(ends, xp.arange(capacity, dtype=np.int32), side="right"), rows - 1)
 
-    def visit_blocks(step: Array, scores: list[Array]) -> list[Array]:
-        some_rows, some_items = (backend.window(array, step * blocks, blocks) for array in (block_rows, packed))
-        new = score(group.candidates(some_rows, some_items, settle=True), some_rows)
-        return [backend.write(old, step * blocks, values) for old, values in zip(scores, new, strict=True)]
+    def visit_blocks(step: Array, scores: Array) -> Array:
+        numbers = backend.window(packed, step * blocks, blocks)
+        some_rows = numbers[:, 0] // items
+        new = score(group.candidates(some_rows, numbers % items).settled(), some_rows)
+        return backend.write(scores, step * blocks, xp.stack(new), axis=1)
 
-    scores = backend.loop(steps, visit_blocks, [xp.zeros((capacity, lanes)) for _ in range(results)])
-    return [hold(xp, xp.where(wanted, values.ravel()[xp.maximum(slots, 0)], np.inf)) for values in scores]
+    scores = backend.loop(steps, visit_blocks, xp.zeros((results, capacity, lanes)))
+    return list(hold(xp, xp.where(wanted, xp.take(scores.reshape(results, -1), slots, axis=1, mode="clip"), np.inf)))

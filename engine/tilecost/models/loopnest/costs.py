@@ -2,20 +2,35 @@
 
 from functools import cache, partial
 
-from tilecost.models.arithmetic import first_failure, hold, largest
+from tilecost.models.arithmetic import largest
 from tilecost.models.base import Array, Terms
+from tilecost.models.levels import add_capacity_check, seconds_per_byte
 from tilecost.models.loopnest import traffic
-from tilecost.models.loopnest.array import Folds
-from tilecost.models.loopnest.tiling import Nest
+from tilecost.models.loopnest.array import Folds, SideOnArray
+from tilecost.models.loopnest.nest import Nest
+from tilecost.models.loopnest.tiling import Tiling
+from tilecost.models.orders import SIDES
 
 TRANSFERS = tuple((operand, direction) for operand in traffic.OPERANDS for direction in ("read", "write"))
+
+
+def small_terms(nest: Nest) -> dict[str, Array]:
+    """The terms that depend on the machine and on no more than one side's tiles."""
+    machine = nest.machine
+    terms = {f"{name}.seconds_per_byte": seconds_per_byte(machine, name) for name in machine.levels}
+    terms["cycle_time"] = 1 / (machine["clock_hz"] * machine["array.achievable_fraction"])
+    terms["cycles_per_step"] = machine["array.rows"] * machine["array.columns"] / machine["array.macs_per_cycle"]
+    for side in SIDES:
+        tiling = Tiling(nest, side)
+        terms |= {f"{side}.{name}": term for name, term in (tiling.terms() | SideOnArray(tiling).terms()).items()}
+    return terms
 
 
 def cost_terms(nest: Nest) -> Terms:
     """Every output of the model."""
     terms, folds = Terms(), Folds(nest)
     for level in range(nest.innermost + 1):
-        _add_level(terms, nest, folds, level)
+        _add_level(terms, nest, level)
     _add_work(terms, nest, folds)
     _add_time(terms, nest)
     _add_losses(terms, nest, folds)
@@ -24,7 +39,7 @@ def cost_terms(nest: Nest) -> Terms:
     return terms
 
 
-def _add_level(terms: Terms, nest: Nest, folds: Folds, level: int) -> None:
+def _add_level(terms: Terms, nest: Nest, level: int) -> None:
     xp, machine = nest.xp, nest.machine
     name = machine.levels[level]
 
@@ -32,7 +47,7 @@ def _add_level(terms: Terms, nest: Nest, folds: Folds, level: int) -> None:
     def moved(operand: str) -> Array:
         if level < nest.innermost:
             return traffic.elements_brought_into(nest, operand, level + 1)
-        to_array = traffic.elements(nest, operand) * folds.passes(traffic.OPERANDS[operand][2])
+        to_array = traffic.elements(nest, operand) * nest.along(traffic.OPERANDS[operand][2], "passes")
         if operand != "c":
             return to_array
         once_a_visit = traffic.elements_brought_into(nest, operand, level)
@@ -41,13 +56,11 @@ def _add_level(terms: Terms, nest: Nest, folds: Folds, level: int) -> None:
     def transferred(operand: str, direction: str) -> Array:
         return traffic.operand_bytes(nest, operand, direction, moved(operand))
 
-    copies = machine["cores"] if machine.per_core[level] else 1
-    bandwidth = machine[f"{name}.bandwidth_bytes_per_second"] * machine[f"{name}.achievable_fraction"] * copies
     parts = {f"{name}_{operand}_{direction}_bytes": (operand, direction) for operand, direction in TRANSFERS}
     for part, transfer in parts.items():
         terms[part] = partial(transferred, *transfer)
     terms[f"{name}_bytes"] = lambda: sum(terms[part] for part in parts)
-    terms[f"{name}_time"] = lambda: terms[f"{name}_bytes"] * hold(xp, 1 / bandwidth)
+    terms[f"{name}_time"] = lambda: terms[f"{name}_bytes"] * nest.terms[f"{name}.seconds_per_byte"]
     terms[f"{name}_energy"] = lambda: terms[f"{name}_bytes"] * machine[f"{name}.joules_per_byte"]
 
 
@@ -69,8 +82,7 @@ def _add_work(terms: Terms, nest: Nest, folds: Folds) -> None:
 def _add_time(terms: Terms, nest: Nest) -> None:
     xp, machine = nest.xp, nest.machine
     limit = cache(lambda: largest(xp, [terms[f"{resource}_time"] for resource in ("compute", *machine.levels)]))
-    terms["cycle_time"] = lambda: hold(xp, 1 / (machine["clock_hz"] * machine["array.achievable_fraction"]))
-    terms["compute_time"] = lambda: terms["compute_cycles"] * terms["cycle_time"]
+    terms["compute_time"] = lambda: terms["compute_cycles"] * nest.terms["cycle_time"]
     terms["launch_time"] = lambda: machine["launch_seconds"]
     terms["stall_time"] = lambda: limit()[0] - terms["compute_time"]
     terms["time"] = lambda: terms["launch_time"] + limit()[0]
@@ -80,12 +92,13 @@ def _add_time(terms: Terms, nest: Nest) -> None:
 def _add_losses(terms: Terms, nest: Nest, folds: Folds) -> None:
     """Split the compute time into useful work and what padding, waves, and fill and drain add to it."""
     xp, machine = nest.xp, nest.machine
-    terms["mac_time"] = lambda: terms["cycle_time"] / (machine["cores"] * machine["array.macs_per_cycle"])
+    cells = machine["array.rows"] * machine["array.columns"]
+    terms["mac_time"] = lambda: nest.terms["cycle_time"] / (machine["cores"] * machine["array.macs_per_cycle"])
     terms["ideal_time"] = lambda: terms["macs"] * terms["mac_time"]
     terms["padding_time"] = lambda: (terms["issued_macs"] - terms["macs"]) * terms["mac_time"]
     terms["idle_time"] = lambda: xp.maximum(terms["compute_time"] - terms["issued_macs"] * terms["mac_time"], 0)
     terms["waiting_steps"] = lambda: folds.wave_steps * machine["cores"] - folds.total_steps
-    terms["waiting_time"] = lambda: terms["waiting_steps"] * folds.rows * folds.columns * terms["mac_time"]
+    terms["waiting_time"] = lambda: terms["waiting_steps"] * cells * terms["mac_time"]
     terms["wave_time"] = lambda: xp.clip(terms["waiting_time"], 0, terms["idle_time"])
     terms["fill_time"] = lambda: terms["idle_time"] - terms["wave_time"]
 
@@ -98,15 +111,7 @@ def _add_energy(terms: Terms, nest: Nest) -> None:
 
 
 def _add_capacity(terms: Terms, nest: Nest) -> None:
-    xp, machine = nest.xp, nest.machine
-    on_chip = machine.levels[1:]
+    on_chip = nest.machine.levels[1:]
     for level, name in enumerate(on_chip, start=1):
         terms[f"{name}_needed_bytes"] = partial(traffic.needed_bytes, nest, level)
-
-    @cache
-    def verdict() -> tuple[Array, Array]:
-        overflows = [terms[f"{name}_needed_bytes"] > machine[f"{name}.capacity_bytes"] for name in on_chip]
-        return first_failure(xp, overflows)
-
-    terms["feasible"] = lambda: verdict()[0]
-    terms["reason"] = lambda: verdict()[1]
+    add_capacity_check(terms, nest.xp, nest.machine, on_chip)

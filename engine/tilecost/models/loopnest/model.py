@@ -9,10 +9,10 @@ import numpy as np
 
 from tilecost.machine.spec import Hardware
 from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, common_outputs
+from tilecost.models.levels import overflow_reasons
 from tilecost.models.loopnest.array import DATAFLOWS
-from tilecost.models.loopnest.costs import TRANSFERS, cost_terms
-from tilecost.models.loopnest.tiling import Nest, item_level
-from tilecost.models.loopnest.traffic import REUSES
+from tilecost.models.loopnest.costs import TRANSFERS, cost_terms, small_terms
+from tilecost.models.loopnest.nest import REUSES, Nest, item_level
 from tilecost.models.orders import ORDERS, SIDES, running_order
 
 SHARED_LADDER = tuple(2**power for power in range(4, 15))
@@ -39,12 +39,9 @@ class Loopnest(Model):
 
     def outputs(self, hardware: Hardware) -> Mapping[str, Output]:
         on_chip = _on_chip(hardware)
-        overflows = [
-            f"{name} needs {{{name}_needed_bytes}} bytes but has {{{name}_capacity_bytes}}" for name in on_chip
-        ]
         energies = ("array.joules_per_mac", *(f"{name}.joules_per_byte" for name in hardware.levels))
         return {
-            **common_outputs(reasons=overflows, bounds=("compute", *hardware.levels)),
+            **common_outputs(reasons=overflow_reasons(on_chip), bounds=("compute", *hardware.levels)),
             **{f"{name}_bytes": Output("bytes", f"{name} traffic", count=True) for name in hardware.levels},
             "energy": Output("joules", "energy", needs=energies),
             "edp": Output("joule seconds", "energy-delay product", needs=energies),
@@ -65,6 +62,9 @@ class Loopnest(Model):
             },
         }
 
+    def prepare(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
+        return small_terms(Nest(xp, gemm, choice, machine))
+
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         return cost_terms(Nest(xp, gemm, choice, machine))
 
@@ -72,8 +72,8 @@ class Loopnest(Model):
         nest = Nest(xp, gemm, choice, machine)
         parts = [nest.dataflow, nest.reuse]
         for level, order in nest.orders.items():
-            repeats = {name: side.tiles[level] < side.tiles[level - 1] for name, side in nest.sides.items()}
-            parts += [*(side.tiles[level] for side in nest.sides.values()), running_order(order, repeats)]
+            repeats = {side: nest.tile(side, level) < nest.tile(side, level - 1) for side in SIDES}
+            parts += [*(nest.tile(side, level) for side in SIDES), running_order(order, repeats)]
         return parts
 
     def tile_chains(self, hardware: Hardware) -> Mapping[str, Sequence[str]]:

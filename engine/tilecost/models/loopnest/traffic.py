@@ -2,10 +2,8 @@
 
 from tilecost.models.arithmetic import as_count, pick, whole_bytes
 from tilecost.models.base import Array
-from tilecost.models.loopnest.tiling import Nest
+from tilecost.models.loopnest.nest import Nest
 from tilecost.models.orders import is_outside
-
-REUSES = ("refill", "carry")
 
 # The two sides that each operand spans, and the one that it ignores.
 OPERANDS = {"a": ("m", "k", "n"), "b": ("k", "n", "m"), "c": ("m", "n", "k")}
@@ -14,13 +12,12 @@ OPERANDS = {"a": ("m", "k", "n"), "b": ("k", "n", "m"), "c": ("m", "n", "k")}
 def elements(nest: Nest, operand: str, level: int = 0) -> Array:
     """The size of an operand's tile at `level`, or of the whole operand."""
     first, second, _ = OPERANDS[operand]
-    return nest.sides[first].tiles[level] * nest.sides[second].tiles[level]
+    return nest.tile(first, level) * nest.tile(second, level)
 
 
 def elements_brought_into(nest: Nest, operand: str, level: int) -> Array:
     """Elements that cross into `level` from its parent; for C, those that cross back."""
-    ignored = nest.sides[OPERANDS[operand][2]]
-    if_reloaded_every_step = elements(nest, operand) * ignored.pieces(level)
+    if_reloaded_every_step = elements(nest, operand) * nest.pieces(OPERANDS[operand][2], level)
     kept_within_parent = _elements_kept(nest, operand, level, stepping=level)
     kept_across_parents = pick(
         nest.xp,
@@ -35,18 +32,12 @@ def _elements_kept(nest: Nest, operand: str, level: int, stepping: int) -> Array
 
     A tile stays when none of its own loops inside that one moves.
     """
-    xp = nest.xp
     *spanned, ignored = OPERANDS[operand]
-    kept = nest.sides[ignored].pieces(stepping) - nest.sides[ignored].pieces(stepping - 1)
-    if stepping < nest.item_level <= level:
-        kept = xp.where(nest.many_cores, 0, kept)  # such a step starts another work item
-    for name in spanned:
-        side = nest.sides[name]
-        if_loop_outside = side.unsplit_extent(stepping, level)
-        if_loop_inside = side.unsplit_extent(stepping - 1, level)
-        if stepping == nest.item_level:
-            if_loop_inside = xp.where(nest.many_cores, 0, if_loop_inside)  # only the innermost loop stays in an item
-        kept = kept * xp.where(is_outside(nest.orders[stepping], name, ignored), if_loop_outside, if_loop_inside)
+    kept = nest.pieces(ignored, stepping) - nest.pieces(ignored, stepping - 1)
+    for side in spanned:
+        if_loop_outside = nest.unsplit_extent(side, stepping, level)
+        if_loop_inside = nest.unsplit_extent(side, stepping - 1, level)
+        kept = kept * nest.xp.where(is_outside(nest.orders[stepping], side, ignored), if_loop_outside, if_loop_inside)
     return kept
 
 

@@ -1,0 +1,29 @@
+"""What models share about memory levels: their rates, and whether tiles fit."""
+
+from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
+
+from tilecost.models.arithmetic import first_failure
+from tilecost.models.base import Array, Machine, Terms
+
+
+def seconds_per_byte(machine: Machine, level: str) -> Array:
+    """At the achievable rate of the whole chip."""
+    copies = machine["cores"] if machine.per_core[machine.levels.index(level)] else 1
+    return 1 / (machine[f"{level}.bandwidth_bytes_per_second"] * machine[f"{level}.achievable_fraction"] * copies)
+
+
+def overflow_reasons(levels: Sequence[str]) -> list[str]:
+    return [f"{level} needs {{{level}_needed_bytes}} bytes but has {{{level}_capacity_bytes}}" for level in levels]
+
+
+def add_capacity_check(terms: Terms, xp: ModuleType, machine: Machine, levels: Sequence[str]) -> None:
+    """`feasible` and `reason`, from the terms `<level>_needed_bytes`."""
+
+    @cache
+    def verdict() -> tuple[Array, Array]:
+        return first_failure(xp, [terms[f"{name}_needed_bytes"] > machine[f"{name}.capacity_bytes"] for name in levels])
+
+    terms["feasible"] = lambda: verdict()[0]
+    terms["reason"] = lambda: verdict()[1]
