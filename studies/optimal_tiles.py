@@ -6,7 +6,6 @@ The shapes are a grid of m and n from 16 to 16,384, with k = 4,096.
 import matplotlib.pyplot as plt
 import numpy as np
 from _study import Study
-from matplotlib.colors import BoundaryNorm
 
 import tilecost as tc
 
@@ -15,7 +14,7 @@ sides = np.geomspace(16, 16384, study.size(100, 6)).round()
 m, n = np.meshgrid(sides, sides, indexing="ij")
 best = tc.optimize(tc.gemms(m.ravel(), n.ravel(), 4096), "a100-80gb", progress=False)
 
-tiles = best[["l1_m", "l1_n"]].to_dataframe()[["l1_m", "l1_n"]].value_counts(normalize=True)
+tiles = best.to_dataframe()[["l1_m", "l1_n"]].value_counts(normalize=True)
 print(f"{len(tiles)} different l1 tiles win over {m.size:,} shapes. The commonest, m × n:")
 for (tile_m, tile_n), share in tiles.head(5).items():
     print(f"  {tile_m:3} × {tile_n:3}: {share:.0%}")
@@ -23,13 +22,16 @@ for resource, share in best.bound.to_series().value_counts(normalize=True).items
     print(f"{resource} limits {share:.0%} of the shapes")
 
 figure, axes = plt.subplots(2, 2, figsize=(10, 8), sharex=True, sharey=True)
-parts_of_k = np.ceil(best.k / best.l2_k)
-panels = {"Best l1 tile along m": best.l1_m, "Best l1 tile along n": best.l1_n, "Parts that k is cut into": parts_of_k}
+panels = {
+    "Best l1 tile along m (elements)": best.l1_m,
+    "Best l1 tile along n (elements)": best.l1_n,
+    "Limit": best.bound,
+}
 for ax, (name, values) in zip(axes.flat, panels.items(), strict=False):
-    powers = 2 ** np.arange(np.log2(values.min().item()), np.log2(values.max().item()) + 1)
-    norm = BoundaryNorm([*powers / 2**0.5, powers[-1] * 2**0.5], 256) if len(powers) > 1 else None
-    mesh = ax.pcolormesh(sides, sides, values.values.reshape(m.shape), norm=norm)
-    figure.colorbar(mesh, ax=ax).set_ticks(powers, labels=[f"{power:.0f}" for power in powers])
+    kinds, codes = np.unique(values, return_inverse=True)
+    colours = plt.get_cmap("viridis", len(kinds))
+    mesh = ax.pcolormesh(sides, sides, codes.reshape(m.shape), cmap=colours, vmin=-0.5, vmax=len(kinds) - 0.5)
+    figure.colorbar(mesh, ax=ax).set_ticks(range(len(kinds)), labels=kinds)
     ax.set_title(name)
 mesh = axes[1, 1].pcolormesh(sides, sides, 100 * best.peak_fraction.values.reshape(m.shape), vmin=0, vmax=100)
 figure.colorbar(mesh, ax=axes[1, 1])

@@ -15,6 +15,7 @@ AWKWARD = {
 }
 
 study = Study(__doc__)
+# Tables this small cost less on NumPy than JAX takes to compile.
 sweep = tc.gemms(np.arange(16, 4097, study.size(16, 64)), 4096, 4096)
 one_kernel = {
     "block_m": 128,
@@ -27,7 +28,7 @@ one_kernel = {
 }
 figure, axes = plt.subplots(2, 1, figsize=(8.5, 7.4), sharey=True)
 for ax, (name, space) in zip(axes, {"one 128 × 256 block": one_kernel, "the best block": {}}.items(), strict=True):
-    best = tc.optimize(sweep, "h100-sxm", model="gpu", space=space, progress=False)
+    best = tc.optimize(sweep, "h100-sxm", model="gpu", space=space, backend="numpy")
     found = tc.analysis.cliffs(best, threshold=0.1)
     steps = [f"{before} (+{jump - 1:.0%})" for before, jump in zip(found.before.values, found.jump.values, strict=True)]
     print(f"With {name}, m × 4096 × 4096 has cliffs after m = {', '.join(steps) or 'none'}")
@@ -35,6 +36,6 @@ for ax, (name, space) in zip(axes, {"one 128 × 256 block": one_kernel, "the bes
 study.save(figure, "wave_staircase")
 
 gemms = tc.gemms(*zip(*AWKWARD.values(), strict=True), label=list(AWKWARD))
-for row in tc.analysis.shape_advice(gemms, "h100-sxm", progress=False).to_dataframe().itertuples():
+for row in tc.analysis.shape_advice(gemms, "h100-sxm", backend="numpy").to_dataframe().itertuples():
     padded = f"pad to {row.padded_m} × {row.padded_n} × {row.padded_k} for {row.speedup:.2f}× the speed"
     print(f"{row.label}, {row.m} × {row.n} × {row.k}: {padded if row.speedup > 1 else 'leave it'}")

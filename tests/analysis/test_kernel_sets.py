@@ -78,7 +78,16 @@ def test_a_list_of_configs_and_a_saved_set(tmp_path):
     xr.testing.assert_equal(tc.load(tmp_path / "kernels.nc"), kernels)
 
 
+def test_the_set_goes_straight_into_the_triton_export():
+    costs = tc.evaluate(random_gemms(30), "h100-sxm", model="gpu", space={"kernel": "triton-pointer"}, backend="numpy")
+    kernels = tc.analysis.kernel_set(costs, 3, relative=True)
+    assert tc.export.configs_text(kernels).count("triton.Config(") == 3
+    assert [config["block_M"] for config in tc.export.tilelang_configs(kernels)] == kernels.block_m.values.tolist()
+
+
 def test_mistakes_are_named(costs):
+    with pytest.raises(tc.InputError, match="largest size alone"):
+        tc.analysis.kernel_set(costs, [1, 2])
     with pytest.raises(tc.InputError, match="size is 0"):
         tc.analysis.kernel_set(costs, 0)
     with pytest.raises(tc.InputError, match=r"not of tc\.optimize"):

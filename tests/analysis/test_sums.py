@@ -76,7 +76,16 @@ def test_one_selected_row_and_no_rows(llama):
     assert tc.analysis.totals(llama.isel(gemm=[]), by="layer").sizes == {"layer": 0}
 
 
+def test_rows_chosen_with_where_sum_like_those_chosen_with_isel(llama):
+    chosen = llama.m > 1
+    assert tc.analysis.totals(llama.where(chosen, drop=True)).time == tc.analysis.totals(llama.isel(gemm=chosen)).time
+
+
 def test_mistakes_are_named(llama):
+    with pytest.raises(tc.InputError, match='kept "feasible"'):
+        tc.analysis.totals(llama[["dram_bytes"]])
+    with pytest.raises(tc.InputError, match="unknown column 'time'"):
+        tc.analysis.totals(llama, by="time")
     with pytest.raises(tc.InputError, match="Did you mean 'layer'"):
         tc.analysis.totals(llama, by="layers")
     with pytest.raises(tc.InputError, match=r"result of tc\.optimize"):

@@ -23,6 +23,8 @@ def buffer_curves(
     `capacities` are bytes or sizes such as "4 MiB"; by default, powers of two from 16 KiB to four times the spec's.
     The least traffic is `traffic_bytes`, NaN where nothing fits. `options` go to `optimize`.
     """
+    if "objective" in options:
+        raise InputError("buffer_curves minimises traffic. For another objective, vary the capacity in tc.optimize.")
     hardware = load_hardware(hardware)
     outer, level = _boundary(hardware, level)
     if capacities is None:

@@ -10,23 +10,34 @@ from tilecost.machine.spec import Hardware
 from tilecost.workloads.table import COLUMNS
 
 
-def as_names(given: str | Sequence[str]) -> list[str]:
-    """One name or several, as a list."""
-    return [given] if isinstance(given, str) else list(given)
+def as_names(given: str | Sequence[str] | None) -> list[str]:
+    """No name, one or several, as a list without repeats."""
+    return [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
+
+
+def with_feasible(result: xr.Dataset, caller: str) -> xr.Dataset:
+    """`result`, which must say which rows can run. `where` makes that flag a float, so it is made boolean again."""
+    if not isinstance(result, xr.Dataset) or "feasible" not in result:
+        raise InputError(f'{caller} needs to know which rows can run. Give it a Dataset that has kept "feasible".')
+    return result.assign(feasible=feasible_mask(result))
 
 
 def per_gemm(result: xr.Dataset, caller: str) -> xr.Dataset:
     """A result of `evaluate` or `optimize`, with its dimension `gemm` put back if one row was selected."""
     if not isinstance(result, xr.Dataset) or not {"gemm", "m", "repeats"} <= set(result.coords):
         raise InputError(f"{caller} was given no costs per GEMM. Give it a result of tc.optimize or tc.evaluate.")
+    result = with_feasible(result, caller)
     if "gemm" in result.dims:
         return result
-    columns = {name: result[name].variable.set_dims("gemm") for name in COLUMNS if name in result.coords}
+    names = (*COLUMNS, "layer", "tokens", "phase")
+    columns = {name: result[name].variable.set_dims("gemm") for name in names if name in result.coords}
     return result.expand_dims("gemm").assign_coords(columns)
 
 
 def numeric(result: xr.Dataset, name: str, kind: str = "output") -> xr.DataArray:
     """The variable or coordinate `name`, which must hold numbers."""
+    if not isinstance(result, xr.Dataset):
+        raise InputError(f"{name} cannot be read from a {type(result).__name__}. Give the whole Dataset.")
     known = [str(key) for key, variable in result.variables.items() if variable.dtype.kind in "iuf"]
     if name not in known:
         raise unknown_name(f"numeric {kind}", name, known)
@@ -42,7 +53,7 @@ def made_by(dataset: xr.Dataset, name: str, analysis: str) -> xr.DataArray:
 
 def feasible_mask(result: xr.Dataset) -> xr.DataArray:
     """Which candidates can run; all of them, for a dataset that does not say."""
-    return result["feasible"] if "feasible" in result else xr.DataArray(True)
+    return result["feasible"] == 1 if "feasible" in result else xr.DataArray(True)
 
 
 def only_dims(result: xr.Dataset, dims: Collection[str], caller: str) -> xr.Dataset:

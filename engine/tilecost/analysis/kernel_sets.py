@@ -23,6 +23,10 @@ def kernel_set(costs: xr.Dataset, size: int, *, relative: bool = False) -> xr.Da
     The set lies on `config`, most used first, and `assigned` gives each GEMM's config. `loss` gives the loss at each
     `set_size`, and `loss_floor` a loss that no set of that size can beat; where they meet, the set is proven best.
     """
+    if np.ndim(size):
+        raise InputError(
+            f"size is {size!r:.60}. Give the largest size alone; the result has the loss at each below it."
+        )
     largest = int(whole_numbers(size, "size"))
     costs, dims = _candidates(costs)
     times = numeric(costs, "time").where(costs["feasible"], np.inf).transpose("gemm", *dims).values

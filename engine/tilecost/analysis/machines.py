@@ -58,6 +58,8 @@ def sensitivity(
     """
     if not 0 < factor < np.inf or factor == 1:
         raise InputError(f"factor is {factor}. Give a positive number other than 1, such as 2.")
+    if "vary" in options:
+        raise InputError("sensitivity varies the machine itself. Change the base with load_hardware(..., changes=...).")
     hardware = load_hardware(hardware)
     before = _figures(hardware, _usual_fields(hardware) if fields is None else as_names(fields))
     after = {field: _scaled(field, value, factor) for field, value in before.items()}

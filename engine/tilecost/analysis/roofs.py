@@ -5,7 +5,7 @@ import re
 import numpy as np
 import xarray as xr
 
-from tilecost.analysis.inputs import feasible_mask, hardware_of, numeric, per_gemm, varied_fields
+from tilecost.analysis.inputs import hardware_of, numeric, per_gemm, varied_fields
 from tilecost.dtypes import BITS, compute_dtype
 from tilecost.errors import InputError
 from tilecost.machine.loading import load_hardware
@@ -27,7 +27,7 @@ def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
     flops = 2.0 * result["m"] * result["n"] * result["k"] * result["batch"]
     counted = f"{level}_bytes" in result
     traffic = result[f"{level}_bytes"] if counted else _operand_bytes(result)
-    feasible = feasible_mask(result)
+    feasible = result["feasible"]
     intensity = flops / traffic.where(feasible & (traffic > 0))
 
     dtype = xr.apply_ufunc(np.frompyfunc(compute_dtype, 2, 1), result["dtype_a"], result["dtype_b"])

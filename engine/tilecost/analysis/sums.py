@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
 
-from tilecost.analysis.inputs import as_names, feasible_mask, per_gemm
+from tilecost.analysis.inputs import as_names, per_gemm
 from tilecost.errors import unknown_name
 
 NOTE = "Only GEMMs are counted: no softmax, normalisation, activation, embedding look-up or communication."
@@ -27,7 +27,7 @@ def totals(result: xr.Dataset, *, by: str | Sequence[str] = ()) -> xr.Dataset:
     groups = as_names(by)
     columns = list(dict.fromkeys([*_pass_columns(result), *groups]))
     summed = _sum_groups(_weighted(result), result, columns)
-    counts = xr.Dataset({"gemms": xr.ones_like(result["gemm"]), "infeasible_gemms": ~feasible_mask(result)})
+    counts = xr.Dataset({"gemms": xr.ones_like(result["gemm"]), "infeasible_gemms": ~result["feasible"]})
     summed.update(_sum_groups(counts, result, columns).astype(np.int64))
     summed["gemms"].attrs = {"long_name": "rows of the table in the sum"}
     summed["infeasible_gemms"].attrs = {"long_name": "rows that cannot run"}
@@ -62,7 +62,7 @@ def _pass_columns(result: xr.Dataset) -> list[str]:
 def _weighted(result: xr.Dataset) -> xr.Dataset:
     """The additive outputs times `repeats`, in float64 so that an infeasible row is NaN."""
     weight = result["repeats"].astype(np.float64).variable
-    runs = weight.where(feasible_mask(result).variable)
+    runs = weight.where(result["feasible"].variable)
     names = [str(name) for name in result.data_vars if _ADDITIVE.fullmatch(str(name))]
     weighted = {name: (result[name] * runs).assign_attrs(result[name].attrs) for name in names}
     if "measured_time" in result.coords:
@@ -74,7 +74,11 @@ def _weighted(result: xr.Dataset) -> xr.Dataset:
 
 def _sum_groups(values: xr.Dataset, result: xr.Dataset, columns: Sequence[str]) -> xr.Dataset:
     """Sum over `gemm` within each combination of `columns`, whose values stay in the table's order."""
-    known = [str(name) for name, column in result.variables.items() if column.dims == ("gemm",)]
+    known = [
+        str(name)
+        for name, column in result.variables.items()
+        if column.dims == ("gemm",) and name not in values.data_vars
+    ]
     rows = result.sizes["gemm"]
     group, labels = np.zeros(rows, np.intp), {}
     for name in columns:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from tilecost.analysis.inputs import hardware_of, numeric, only_dims
+from tilecost.analysis.inputs import hardware_of, numeric, only_dims, with_feasible
 from tilecost.errors import InputError, unknown_name
 from tilecost.plots import style
 from tilecost.plots.labels import row_names, say_nothing_to_draw, title
@@ -68,8 +68,9 @@ def breakdown(result: xr.Dataset, ax: Axes | None = None, *, of: str = "time", l
 
 def _rows(result: xr.Dataset) -> tuple[xr.Dataset, str]:
     """The result on its one dimension of rows."""
-    numeric(result, "time")
+    result = with_feasible(result, "breakdown")
     longer = [str(dim) for dim in result["feasible"].dims if result.sizes[dim] != 1 and dim != "place"]
+    longer.sort(key=lambda dim: dim == "tokens")  # with token counts and layers, the rows are the layers
     dim = longer[0] if longer else str(next(iter(result["feasible"].dims), "workload"))
     if dim not in result.dims:
         result = result.expand_dims({dim: ["all GEMMs" if "gemms" in result else "the GEMM"]})

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from tilecost.plots.style import INK, MUTED, Look, plain
 
-_DIRECTIONS = ((1, -1), (0, -1), (1, 0), (1, 1), (0, 1), (-1, 0), (-1, 1), (-1, -1))
+_DIRECTIONS = ((1, 0), (1, -1), (0, -1), (1, 1), (0, 1), (-1, 0), (-1, 1), (-1, -1))
 _DISTANCES = (6, 13, 23, 35)  # points
 _MARKER_PIXELS = 4
-_LABEL_LETTERS = 32
+_LABEL_LETTERS = 36
 
 
 def row_names(result: xr.Dataset, dim: str = "gemm") -> list[str]:

@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 
-from tilecost.analysis.inputs import axis_names, feasible_mask, hardware_of, numeric, per_gemm
+from tilecost.analysis.inputs import axis_names, hardware_of, numeric, per_gemm
 from tilecost.errors import InputError, unknown_name
 from tilecost.plots import style
 from tilecost.plots.labels import described, row_names, title
@@ -32,7 +32,7 @@ def landscape(
     if costs.sizes["gemm"] != 1:
         raise InputError(f"A landscape shows one GEMM, not {costs.sizes['gemm']}. Select one, as in .isel(gemm=0).")
     y, x = _two_axes(costs, y, x)
-    values = numeric(costs, value).where(feasible_mask(costs))
+    values = numeric(costs, value).where(costs["feasible"])
     (ys, row), (xs, column) = (_cells(costs[name], values) for name in (y, x))
     grid = np.full((len(ys), len(xs)), np.nan)
     np.fmin.at(grid, (row, column), values.values.ravel())

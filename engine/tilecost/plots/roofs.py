@@ -1,6 +1,7 @@
 """The roofline."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,22 @@ from tilecost.plots.labels import Labeller, described, row_names, say_nothing_to
 _MOST_NAMES = 40
 _MOST_SERIES = 8
 _MOST_LINKS = 60
+_FLAT_PLACES: tuple[float, ...] = (0.015, 0.3, 0.6)  # fractions of the way along a roof
+_SLOPE_PLACES = (0.5, 0.38, 0.62, 0.25, 0.75, 0.12, 0.88)
 _ROOF: style.Look = {"color": style.INK, "linewidth": 1.5}
 _ACHIEVABLE: style.Look = {"linestyle": (0, (4, 2)), "linewidth": 0.8}
 _OTHER_ROOF: style.Look = {"color": style.MUTED, "linewidth": 0.9}
+
+
+class _Roof(NamedTuple):
+    caption: str
+    xs: tuple[float, float]
+    ys: tuple[float, float]
+    look: style.Look
+
+    @property
+    def flat(self) -> bool:
+        return self.ys[0] == self.ys[1]
 
 
 @style.styled
@@ -40,7 +54,8 @@ def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram",
     style.label_axis(ax.xaxis, *described(standing["intensity"]))
     style.label_axis(ax.yaxis, "throughput", "flops/second")
     title(ax, "Roofline", result)
-    lines = _draw_roofs(ax, hardware, dtypes, level)
+    datasheet, achievable = (_roofs(ax, hardware, dtypes, level, achievable=flag) for flag in (False, True))
+    _draw_roofs(ax, datasheet, achievable)
     _draw_predicted(ax, points, grouping)
     _draw_measured(ax, points)
     if unrun := result.sizes["gemm"] - points["row"].nunique():
@@ -48,7 +63,7 @@ def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram",
     if points.empty:
         say_nothing_to_draw(ax, "No GEMM to draw")
     _add_legend(ax, points)
-    _write_labels(ax, lines, points, result)
+    _write_labels(ax, datasheet, achievable, points, result)
     return ax
 
 
@@ -87,33 +102,32 @@ def _frame(ax: Axes, points: pd.DataFrame, hardware: Hardware, dtypes: list[str]
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top * (top / bottom) ** 0.09))
 
 
-def _draw_roofs(ax: Axes, hardware: Hardware, dtypes: list[str], level: str) -> list[tuple[str, Any, Any]]:
-    """Draw the roofs, and return each datasheet line's caption and ends."""
+def _roofs(ax: Axes, hardware: Hardware, dtypes: list[str], level: str, *, achievable: bool) -> list[_Roof]:
+    """A slope for each memory level, and a flat roof for each distinct peak, clipped to the axes."""
     (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
-    fastest = max(dtypes, key=hardware.peak)
-    sharing: dict[float, list[str]] = {}
+    rates = {name: hardware.bandwidth(name, achievable=achievable) for name in hardware.levels}
+    peaks: dict[float, list[str]] = {}
     for dtype in dtypes:
-        sharing.setdefault(hardware.peak(dtype), []).append(dtype)
+        peaks.setdefault(hardware.peak(dtype, achievable=achievable), []).append(dtype)
 
-    lines = []
-    for achievable, dashes in ((True, _ACHIEVABLE), (False, {})):
-        peak = hardware.peak(fastest, achievable=achievable)
-        rates = {name: hardware.bandwidth(name, achievable=achievable) for name in hardware.levels}
-        segments = []
-        for name, rate in rates.items():
-            xs = np.array([max(left, bottom / rate), peak / rate])
-            caption = f"{style.plain(name)} {style.quantity(rate, 'B/s')}"
-            segments.append((caption, xs, xs * rate, _ROOF if name == level else _OTHER_ROOF))
-        for names in sharing.values():
-            flat = hardware.peak(names[0], achievable=achievable)
-            xs = np.array([right, flat / max(rates.values())])
-            segments.append((f"{', '.join(names)} {style.quantity(flat, 'FLOP/s')}", xs, [flat, flat], _ROOF))
-        for caption, xs, ys, look in segments:
-            ax.plot(xs, ys, zorder=1.8, **(look | dashes))
-            lines += [] if achievable else [(caption, xs, ys)]
-    ax.plot([], [], label="datasheet roof", **_ROOF)
-    ax.plot([], [], label="achievable roof", **(_ROOF | _ACHIEVABLE))
-    return lines
+    found = []
+    for name, rate in rates.items():
+        start, ridge = max(left, bottom / rate), max(peaks) / rate
+        caption = f"{style.plain(name)} {style.quantity(rate, 'B/s')}"
+        found.append(
+            _Roof(caption, (start, ridge), (start * rate, ridge * rate), _ROOF if name == level else _OTHER_ROOF)
+        )
+    for peak, names in peaks.items():
+        caption = f"{', '.join(names)} {style.quantity(peak, 'FLOP/s')}"
+        found.append(_Roof(caption, (right, peak / max(rates.values())), (peak, peak), _ROOF))
+    return found
+
+
+def _draw_roofs(ax: Axes, datasheet: list[_Roof], achievable: list[_Roof]) -> None:
+    for name, group, dashes in (("datasheet", datasheet, {}), ("achievable", achievable, _ACHIEVABLE)):
+        for roof in group:
+            ax.plot(roof.xs, roof.ys, zorder=1.8, **(roof.look | dashes))
+        ax.plot([], [], label=f"{name} roof", **(_ROOF | dashes))
 
 
 def _draw_predicted(ax: Axes, points: pd.DataFrame, grouping: str) -> None:
@@ -156,31 +170,34 @@ def _add_legend(ax: Axes, points: pd.DataFrame) -> None:
         style.legend(ax, loc="lower right")
 
 
-def _write_labels(ax: Axes, lines: list[tuple[str, Any, Any]], points: pd.DataFrame, result: xr.Dataset) -> None:
+def _write_labels(
+    ax: Axes, datasheet: list[_Roof], achievable: list[_Roof], points: pd.DataFrame, result: xr.Dataset
+) -> None:
     few = len(points) <= _MOST_NAMES and points["row"].is_unique
-    markers = [*points[["x", "predicted"]].to_numpy(), *points[["x", "measured"]].dropna().to_numpy()]
-    labeller = Labeller(ax, markers if few else points.loc[points["above"], ["x", "measured"]].dropna().to_numpy())
-    for flat in (True, False):  # a roof's caption lies along it, so it can only avoid the other kind of roof
-        roofs_of_kind = [(caption, xs, ys) for caption, xs, ys in lines if (ys[0] == ys[1]) == flat]
-        for caption, xs, ys in roofs_of_kind:
-            labeller.place(caption, _along(ax, xs, ys), always=True)
-        for _, xs, ys in roofs_of_kind:
-            labeller.avoid_line(xs, ys)
+    predicted = points[["x", "predicted"]].to_numpy()
+    measured = (points if few else points[points["above"]])[["x", "measured"]].dropna().to_numpy()
+    labeller = Labeller(ax, np.vstack([predicted, measured]) if few else measured)
+    # A caption lies along its roof, so it can only be asked to avoid roofs of the other direction.
+    for flat in (True, False):
+        parallel = [roof for roof in datasheet if roof.flat == flat]
+        for roof in parallel:
+            labeller.place(roof.caption, _along(ax, roof), always=True)
+        for roof in parallel:
+            labeller.avoid_line(roof.xs, roof.ys)
     if few:
+        for roof in achievable:
+            labeller.avoid_line(roof.xs, roof.ys)
         named = result.isel(gemm=points["row"].to_numpy()).drop_vars("tokens", errors="ignore")
-        labeller.name_points(markers[: len(points)], row_names(named))
+        labeller.name_points(list(predicted), row_names(named))
 
 
-def _along(ax: Axes, xs: Any, ys: Any) -> list[dict[str, Any]]:
-    """Places just above a line: from the right end of a flat roof, and from the middle of a sloping one."""
-    flat = ys[0] == ys[1]
-    run, rise = np.diff(ax.transData.transform(np.column_stack([xs, ys])), axis=0)[0]
-    angle = 0 if flat else np.degrees(np.arctan2(rise, run))
-    places = []
-    for part in (0.015, 0.3, 0.6) if flat else (0.5, 0.38, 0.62, 0.25, 0.75, 0.12, 0.88):
-        at = (xs[0] * (xs[1] / xs[0]) ** part, ys[0] * (ys[1] / ys[0]) ** part)
-        turned = {"rotation": angle, "rotation_mode": "anchor"}
-        places.append(
-            {"xy": at, "xytext": (0 if flat else -2, 2), "ha": "right" if flat else "center", "va": "bottom", **turned}
-        )
-    return places
+def _along(ax: Axes, roof: _Roof) -> Iterator[style.Look]:
+    """Places just above a roof: from the right end of a flat one, and from the middle of a sloping one."""
+    start, end = np.column_stack([roof.xs, roof.ys])
+    if roof.flat:
+        parts, look = _FLAT_PLACES, {"xytext": (0, 2), "ha": "right"}
+    else:
+        run, rise = ax.transData.transform(end) - ax.transData.transform(start)
+        parts, look = _SLOPE_PLACES, {"xytext": (-2, 2), "ha": "center", "rotation": np.degrees(np.arctan2(rise, run))}
+    for part in parts:
+        yield {"xy": start * (end / start) ** part, "va": "bottom", "rotation_mode": "anchor", **look}
