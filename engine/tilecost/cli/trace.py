@@ -49,15 +49,15 @@ def trace(
         checked_output(chrome, [".json"], source=str(source))
     clock_hz = _hertz(clock) if clock else None
     events = tc.read_trace(buffer, side_data)
-    if cta:
-        events = of_ctas(events, cta)
-    _report(events)
-    if chrome:
-        tc.export.save_chrome_trace(events, chrome, clock_hz=clock_hz)
-        say(f"Wrote {chrome}")
+    shown = of_ctas(events, cta) if cta else events
+    if chrome:  # before printing, which a closed pipe would end
+        tc.export.save_chrome_trace(shown, chrome, clock_hz=clock_hz)
     if plot:
         save_plot(lambda: tc.plots.timeline(events, cta=cta or None), plot)
-        say(f"Wrote {plot}")
+    _print_phases(shown)
+    _print_faults(events)
+    for path in filter(None, (chrome, plot)):
+        say(f"Wrote {path}")
 
 
 def _hertz(text: str) -> float:
@@ -67,7 +67,7 @@ def _hertz(text: str) -> float:
     return hertz
 
 
-def _report(events: "Dataset") -> None:
+def _print_phases(events: "Dataset") -> None:
     from tilecost.trace import phase_statistics
 
     phases = phase_statistics(events).to_pandas()
@@ -76,7 +76,11 @@ def _report(events: "Dataset") -> None:
     say()
     rows = [[shortened(name, 32), *(f"{figure:,.0f}" for figure in figures)] for name, *figures in phases.itertuples()]
     print_table(["phase", *phases.columns], rows)
-    notes = {f"{what} (whole buffer)": events.attrs[name] for name, what in _LOSSES.items()}
+
+
+def _print_faults(events: "Dataset") -> None:
+    notes = {what: events.attrs[name] for name, what in _LOSSES.items()}
     notes["Slices that end before they begin, kept"] = int((events["duration"] < 0).sum())
     if any(notes.values()):
-        say("".join(f"\n{what}: {count:,}" for what, count in notes.items() if count))
+        say("\nIn the whole buffer", bold=True)
+        say("\n".join(f"{what}: {count:,}" for what, count in notes.items() if count))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from tilecost.analysis.inputs import only_dims
 from tilecost.errors import InputError
 from tilecost.plots import style
-from tilecost.plots.labels import say_nothing_to_draw, title
+from tilecost.plots.labels import say_nothing_to_draw
 
 _PARTS = {
     "fpu_cycles": "multiply-adds",
@@ -27,7 +27,7 @@ def interleaving(result: xr.Dataset, ax: Axes | None = None) -> Axes:
     result = only_dims(result, ["interleave"], "interleaving")
     result = result.isel(interleave=result["feasible"].values)
     ax = style.axes_for(ax, (7.5, 3.6))
-    title(ax, "{} × {} × {}".format(*(result[side].item() for side in "mnk")), result)
+    ax.set_title("Cycles of {} × {} × {}".format(*(result[side].item() for side in "mnk")))
     style.label_axis(ax.yaxis, "cycles")
     ax.set_xlabel("interleave factor (* extrapolated)")
     if not result.sizes["interleave"]:

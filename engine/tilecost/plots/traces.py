@@ -1,5 +1,7 @@
 """What a kernel's thread groups did, and when."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -17,6 +19,8 @@ _MOST_NAMES = 16  # the rarer ones share one colour
 _MOST_ARROWS = 64
 _MOST_LABELLED_TRACKS = 48
 _HALF_BAR = 0.4
+_OUTLINED: dict[str, Any] = {"edgecolor": style.INK, "linewidth": 0.3}
+_MARKED: dict[str, Any] = {"linestyle": "none", "markeredgecolor": style.INK, "markersize": 6}
 
 
 @style.styled
@@ -28,6 +32,7 @@ def timeline(trace: xr.Dataset, ax: Axes | None = None, *, cta: ArrayLike | None
     side = side_data_of(trace)
     trace = of_ctas(trace, np.unique(trace["cta"].values)[:1] if cta is None else cta)
     events = laid_out(trace)
+    events["depth"] = events["depth"].mask(events["instant"], 0)
     events["row"] = events.groupby([*TRACK, "sheet", "depth"]).ngroup()
     rows = events["row"].nunique()
     ax = style.axes_for(ax, (9, 1.6 + 0.3 * min(max(rows, 3), _MOST_LABELLED_TRACKS)))
@@ -55,11 +60,10 @@ def _draw_events(ax: Axes, events: pd.DataFrame) -> None:
         if len(slices):
             xs = slices[["start", "start", "end", "end"]].to_numpy(float)
             ys = slices[["row"]].to_numpy() + np.array([-1, 1, 1, -1]) * _HALF_BAR
-            look = style.fill(number) | {"edgecolor": style.INK, "linewidth": 0.3, "hatch": None}
-            ax.add_collection(PolyCollection(list(np.stack([xs, ys], axis=-1)), label=label, **look))
+            corners = list(np.stack([xs, ys], axis=-1))
+            ax.add_collection(PolyCollection(corners, label=label, **{**style.fill(number), **_OUTLINED}))
         if len(instants):
-            look = style.series(number) | {"linestyle": "none", "markeredgecolor": style.INK, "markersize": 6}
-            ax.plot(instants["start"], instants["row"], label=label, **look)
+            ax.plot(instants["start"], instants["row"], label=label, **{**style.series(number), **_MARKED})
 
 
 def _draw_flows(ax: Axes, events: pd.DataFrame, edges: xr.Dataset) -> None:

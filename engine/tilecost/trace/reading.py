@@ -38,8 +38,11 @@ def read_trace(
     `lane`, `name`, `start`, `duration`, `payload` and `instant`. Times are cycles since the CTA's first record. The
     attributes `unmatched_begins`, `unmatched_ends`, `unknown_kinds` and `full_slots` count what may be missing.
     """
+    is_path = isinstance(buffer, str | os.PathLike)
+    words = _load(buffer) if is_path else _as_array(buffer)
     side = read_side_data(side_data)
-    columns, losses = decode(_checked_buffer(buffer, side), side.max_events, side.id_to_name)
+    _check(words, side, place=str(buffer) if is_path else "buffer")
+    columns, losses = decode(words.astype(np.int64, copy=False), side.max_events, side.id_to_name)
     # The fast path skips xarray's search of every name for a date.
     return xr.Dataset(
         {name: xr.Variable(("event",), values, _ATTRIBUTES[name], fastpath=True) for name, values in columns.items()},
@@ -47,10 +50,7 @@ def read_trace(
     )
 
 
-def _checked_buffer(buffer: Any, side: SideData) -> NDArray[np.int64]:
-    is_path = isinstance(buffer, str | os.PathLike)
-    place = buffer if is_path else "buffer"
-    words = _load(buffer) if is_path else _as_array(buffer)
+def _check(words: NDArray[Any], side: SideData, *, place: str) -> None:
     if words.dtype.kind not in "iu" or words.dtype.itemsize != 8:
         raise InputError(f"{place} holds {words.dtype}. Give the int64 words that the kernel wrote, unconverted.")
     if words.ndim != 3:
@@ -66,10 +66,9 @@ def _checked_buffer(buffer: Any, side: SideData) -> NDArray[np.int64]:
             f"{place} has {words.shape[2]} words a slot, but max_events = {side.max_events} needs {lengths[0]} or "
             f"{lengths[1]}. Give the capacity that the kernel was built with."
         )
-    return words.astype(np.int64, copy=False)
 
 
-def _load(path: str | os.PathLike[str]) -> NDArray[Any]:
+def _load(path: Any) -> NDArray[Any]:
     try:
         # Mapping checks the header against the file's length before anything is allocated, and never unpickles.
         return np.asarray(np.lib.format.open_memmap(Path(path).expanduser(), mode="r"))
