@@ -1,5 +1,7 @@
 """A matmul and its pass pipeline as text for `xdsl-opt` 0.75. Nothing here needs xDSL installed."""
 
+from typing import Any
+
 from tilecost.checks import whole_numbers
 from tilecost.errors import InputError, unknown_name
 from tilecost.machine.loading import load_hardware
@@ -112,18 +114,9 @@ def xdsl_pipeline(
     return ",".join(interleave if name == _INTERLEAVE else name for name in passes)
 
 
-def xdsl_command(
-    m: int,
-    n: int,
-    k: int,
-    *,
-    factor: int | None = None,
-    iterator: int = 1,
-    flow: str = "snitch",
-    assembly: bool = False,
-) -> str:
-    """A shell command that runs `xdsl_pipeline` on the matmul, which it holds as a here-document."""
-    pipeline = xdsl_pipeline(m, n, k, factor=factor, iterator=iterator, flow=flow, assembly=assembly)
+def xdsl_command(m: int, n: int, k: int, *, assembly: bool = False, **options: Any) -> str:
+    """A shell command that runs `xdsl_pipeline`, with the same options, on the matmul in a here-document."""
+    pipeline = xdsl_pipeline(m, n, k, assembly=assembly, **options)
     target = " -t riscv-asm" if assembly else ""
     return f"xdsl-opt{target} -p '{pipeline}' <<'EOF'\n{matmul_source(*checked_sides(m, n, k))}EOF\n"
 
