@@ -14,7 +14,7 @@ from _cases import KERNELS, TILE_FIELDS, Config, Shape, crossed, measured_config
 from _shapes import mixed
 
 import tilecost as tc
-from tilecost.export.results_csv import _FORMULA
+from tilecost.export.results_csv import FORMULA_START
 
 
 def counts(text):
@@ -46,7 +46,7 @@ def read_shapes(path, dtype):
     if (table.dtype_a != table.dtype_b).any() or table.accumulate.any():
         raise tc.InputError(f"{path} has rows with two input types or with C += A·B, which no kernel here runs.")
     table = table.drop_duplicates(["dtype_a", "batch", "m", "n", "k"])
-    table["label"] = [re.sub(_FORMULA, "'", label) for label in table.label]  # or a spreadsheet would run it
+    table["label"] = [re.sub(FORMULA_START, "'", label) for label in table.label]  # or a spreadsheet would run it
     return [Shape(*row) for row in table[["label", "dtype_a", "batch", "m", "n", "k"]].to_numpy().tolist()]
 
 

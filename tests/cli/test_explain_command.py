@@ -26,6 +26,7 @@ def test_a_larger_array_on_equal_bandwidth_shows_its_limit_and_each_loss(cli):
     narrow, wide = explain(cli, *small), explain(cli, *small, "--set=array.rows=64", "--set=array.columns=64")
     assert "limited by compute" in narrow
     assert "limited by dram" in wide
+    assert ("dram alone takes" in narrow, "dram alone takes 1.82 µs" in wide) == (False, True)
     assert shares(narrow)["bandwidth"] == 0
     assert shares(wide)["bandwidth"] > 50
     assert min(shares(narrow)["fill and drain"], shares(wide)["fill and drain"]) > 0

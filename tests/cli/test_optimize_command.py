@@ -87,6 +87,12 @@ def test_a_long_result_is_summarised_unless_all_is_asked_for(optimize, shapes):
     assert [printed(160), printed(300), printed(300, "--all")] == [(160, False), (20, True), (300, False)]
 
 
+def test_the_summary_counts_limits_and_adds_up_repeats(optimize, shapes):
+    path = shapes("m,n,k,repeats\n1,1,1,10\n10,10,10,1\n")  # 6 and 600 bytes
+    out = optimize(path, "--set", "dram.bandwidth_bytes_per_second=6")[1]
+    assert "Limits: dram in 2 rows.\nTimes run from 1.00 s to 100 s, and all runs add up to 110 s." in out
+
+
 def test_an_empty_table_is_no_error(optimize, shapes, tmp_path):
     code, out, _ = optimize(shapes("m,n,k\n"), "-o", tmp_path / "best.nc")
     assert (code, tc.load(tmp_path / "best.nc").sizes["gemm"]) == (0, 0)
@@ -141,6 +147,12 @@ def test_each_model_prints_its_own_choices(optimize, model, hardware, dtype, hea
     assert re.search(heading, optimize("16x16x16", "--model", model, "--dtype", dtype, hardware=hardware)[1])
 
 
+def test_shapes_with_no_dtype_take_one_that_the_machine_has(optimize, shapes):
+    assert "1 int8 GEMM" in optimize("8x8x8", hardware="gemmini")[1]
+    assert "1 int8 GEMM" in optimize(shapes("m,n,k\n8,8,8\n"), hardware="gemmini")[1]
+    assert "Supported types: int8" in optimize(shapes("m,n,k,dtype\n8,8,8,bf16\n"), hardware="gemmini")[2]
+
+
 def test_file_options_reach_the_reader(optimize, shapes):
     path = shapes("m,n,k,dtype\n3,5,7,int8\n2,2,2,complex64\n")
     assert optimize(path)[0] == 1
@@ -164,6 +176,7 @@ def test_file_options_reach_the_reader(optimize, shapes):
         ("8x8x8 --dtype fp8", "Supported types: bf16, int8"),
         ("8x8x8 --model loopnes", "Did you mean 'loopnest'"),
         ("8x8x8 --tokens 4", "--tokens does not apply"),
+        ("llama-3-8b", "as in --tokens"),
         ("8x8x8 --swap-mn", "--swap-mn does not apply"),
         ("llama-3-8b --tokens 1 --time-unit us", "--time-unit does not apply"),
         ("llama-3-8b --tokens 2,048", "--tokens is '2,048'"),

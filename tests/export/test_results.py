@@ -129,6 +129,9 @@ def test_an_edited_csv_is_refused_rather_than_misread(result, tmp_path):
     table.drop(index=3).to_csv(path, index=False, lineterminator="\r\n")
     with pytest.raises(tc.InputError, match="not one for each combination of gemm, place"):
         tc.load(path)
+    table.drop(columns="place").to_csv(path, index=False, lineterminator="\r\n")
+    with pytest.raises(tc.InputError, match="'gemm place', but not all are columns"):
+        tc.load(path)
     table.loc[2, "time"] = "1,5E-06"
     table.to_csv(path, index=False, lineterminator="\r\n")
     with pytest.raises(tc.InputError, match="row 4, column time is '1,5E-06'"):
@@ -168,6 +171,15 @@ def test_a_saved_optimum_evaluates_to_the_same_numbers(tmp_path, suffix, options
             result[name].where(best["feasible"]).transpose(*best["time"].dims) for result in (best, again)
         )
         np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_csv_sorted_by_time_gives_each_gemm_its_own_tiles(tmp_path):
+    gemms, path = tc.gemms([4096, 1, 300], 512, 512), tmp_path / "best.csv"
+    best = tc.optimize(gemms, "tpu-v5e", backend="numpy")
+    tc.save(best, path)
+    pd.read_csv(path, dtype={"label": str}).sort_values("time").to_csv(path, index=False)
+    again = tc.evaluate(gemms, "tpu-v5e", space=tc.load(path), backend="numpy")
+    assert again["time"].values.tolist() == best["time"].values.tolist()
 
 
 def test_a_saved_result_carries_its_machine(tmp_path):

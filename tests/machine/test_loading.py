@@ -82,6 +82,12 @@ def test_a_machine_that_cannot_be_found(given, message):
         tc.load_hardware(given)
 
 
+def test_a_file_named_without_its_suffix_is_pointed_out(toy, monkeypatch):
+    monkeypatch.chdir(toy.parent)
+    with pytest.raises(tc.InputError, match=r"write toy\.toml"):
+        tc.load_hardware("toy")
+
+
 def test_names_ignore_case():
     assert tc.load_hardware("TPU-v5e") == tc.load_hardware("tpu-v5e")
 

@@ -30,7 +30,7 @@ def explain(
     from tilecost.cli.explanation import print_explanation
 
     machine = search.machine()
-    gemms = Workload(shape, dtype=dtype, weight_dtype=weight_dtype, batch=batch).gemms()
+    gemms = Workload(shape, dtype=dtype, weight_dtype=weight_dtype, batch=batch).gemms(machine)
     if top is None and search.model.strip().lower() != "loopnest":
         top = _CONFIGS_COMPARED
     print_explanation(search.best(gemms, machine, top=top), machine)

@@ -92,6 +92,11 @@ def _print_time(winner: xr.Dataset) -> None:
             for label, part, meaning in [*parts, ("total", time, "")]
         ],
     )
+    if (limit := winner["bound"].item()) != "compute":
+        alone = seconds(float(winner[f"{limit}_time"]))
+        say(
+            f"\n{limit} alone takes {alone}, so with this traffic less padding, fill or waves gains nothing.", wrap=True
+        )
     work = f"{counted(int(winner['work_items']), 'work item')} in {counted(int(winner['waves']), 'wave')}"
     say(
         f"\nThe array is busy for {seconds(float(winner['compute_time']))}, at {percent(float(winner['utilization']))} "

@@ -39,7 +39,7 @@ def optimize(
     varied = parse_assignments("--vary", vary, "l1.capacity_bytes=64KiB,128KiB")
     kept = [axis.strip() for text in keep or () for axis in text.split(",")]
     machine = search.machine()
-    gemms = workload.gemms()
+    gemms = workload.gemms(machine)
     best = search.best(gemms, machine, top=top, keep=kept, vary=varied)
     if output:  # before printing, which a closed pipe would end
         save(best, output)

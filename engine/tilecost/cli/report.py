@@ -40,6 +40,12 @@ def print_optimum(best: xr.Dataset, machine: Hardware, *, transformer: str | Non
         _print_impossible_times(winners)
     if transformer:
         _print_totals(winners, transformer)
+    elif winners["time"].dims == ("gemm",) and winners["feasible"].sum() > 1:
+        time = winners["time"]
+        least, most, total = (
+            seconds(float(part)) for part in (time.min(), time.max(), (time * winners["repeats"]).sum())
+        )
+        say(f"Times run from {least} to {most}, and all runs add up to {total}.")
 
 
 def _print_rows(best: xr.Dataset, machine: Hardware, show_all: bool) -> None:

@@ -14,8 +14,13 @@ from tilecost.errors import InputError
 if TYPE_CHECKING:
     from xarray import Dataset
 
+    from tilecost.machine.spec import Hardware
+
 DtypeOption = Annotated[
-    str | None, typer.Option(metavar="TYPE", help="Element type, where the input states none.  [default: bf16]")
+    str | None,
+    typer.Option(
+        metavar="TYPE", help="Element type, where the input states none.  [default: bf16, if the machine has it]"
+    ),
 ]
 WeightDtypeOption = Annotated[str | None, typer.Option(metavar="TYPE", help="Element type of B, if it differs.")]
 BatchOption = Annotated[int | None, typer.Option(metavar="N", help="Products in a shape's batch, or sequences.")]
@@ -48,12 +53,17 @@ class Workload:
     fused: Annotated[bool, typer.Option("--fused", help="Transformers: fuse q, k, v, and gate with up.")] = False
     cache_dtype: Annotated[str | None, typer.Option(metavar="TYPE", help="Transformers: of keys and values.")] = None
 
-    def gemms(self) -> "Dataset":
-        """The GEMM table. An option that does not apply to this kind of input is refused."""
+    def gemms(self, machine: "Hardware | None" = None) -> "Dataset":
+        """The GEMM table. An option that does not apply to this kind of input is refused.
+
+        Shapes that state no dtype get the usual one of `machine`, since not every machine has bf16.
+        """
+        from tilecost.machine.display import usual_dtype
         from tilecost.workloads.table import gemms
 
+        default = {"dtype": usual_dtype(machine)} if machine and "bf16" not in machine.array.macs_per_cycle else {}
         if shape := parse_shape(self.source):
-            options = self._options_for("a shape", _SHAPE_OPTIONS)
+            options = default | self._options_for("a shape", _SHAPE_OPTIONS)
             return gemms(*shape, dtype_b=options.pop("weight_dtype", None), **options)
 
         from tilecost.workloads.reading import read_gemms
@@ -61,12 +71,14 @@ class Workload:
 
         if self.format is None and is_transformer(self.source):
             options = self._options_for("a transformer", _TRANSFORMER_OPTIONS)
-            if self.tokens is not None:
-                options["tokens"] = parse_counts("--tokens", self.tokens)
-            return transformer_gemms(self.source, **options)
+            if self.tokens is None:
+                raise InputError(
+                    f"{self.source} is a transformer. Give its tokens per sequence, as in --tokens 1,2048."
+                )
+            return transformer_gemms(self.source, **options | {"tokens": parse_counts("--tokens", self.tokens)})
         if not os.path.exists(os.path.expanduser(self.source)):
             raise _not_found(self.source, list_transformers())
-        return read_gemms(self.source, **self._options_for("a file of shapes", _FILE_OPTIONS))
+        return read_gemms(self.source, **default | self._options_for("a file of shapes", _FILE_OPTIONS))
 
     def _options_for(self, kind: str, applicable: tuple[str, ...]) -> dict[str, Any]:
         values = dataclasses.asdict(self)

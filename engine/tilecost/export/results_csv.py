@@ -21,10 +21,10 @@ from tilecost.workloads.table import COLUMNS
 
 _ABOUT = ("hardware", "model", "dimensions", "format")
 _TEXT = ("label", "hardware", "model", "dimensions")
-_FIGURES = r"[mnk]|batch|repeats|flops|format|(.*_)?(time|bytes|energy)"
+_FIGURES = r"gemm|place|(.*_)?[mnk]|batch|repeats|flops|format|(.*_)?(time|bytes|energy)"
 _ROWS_PER_WRITE = 50_000
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-_FORMULA = r"^(?=\s*[=+\-@]|['\t\r])"
+FORMULA_START = r"^(?=\s*[=+\-@]|['\t\r])"
 _SPREAD_COLUMN = re.compile(r"(\w+)\[(\w+)=(.*)\]")
 
 
@@ -73,7 +73,7 @@ def _columns(result: xr.Dataset, dims: list[str]) -> Iterator[tuple[str, xr.Vari
 
 def _guarded(table: pd.DataFrame) -> pd.DataFrame:
     text = {name: column.astype(str) for name, column in table.items() if column.dtype.kind == "O"}
-    return table.assign(**{name: column.str.replace(_FORMULA, "'", regex=True) for name, column in text.items()})
+    return table.assign(**{name: column.str.replace(FORMULA_START, "'", regex=True) for name, column in text.items()})
 
 
 def _dataset(table: pd.DataFrame) -> xr.Dataset:
@@ -81,6 +81,8 @@ def _dataset(table: pd.DataFrame) -> xr.Dataset:
     about = {name: columns.pop(name)[:1].tolist() for name in _ABOUT if name in columns}
     attrs = {name: first[0] for name, first in about.items() if first}
     dims = attrs.pop("dimensions", "gemm" if "gemm" in columns else "").split()
+    if not set(dims) <= set(columns):
+        raise InputError(f"column dimensions is {' '.join(dims)!r:.60}, but not all are columns. Restore them.")
     index, rows = _index({dim: columns.pop(dim) for dim in dims}, len(table))
     names = list(columns)
     coordinates = {*names[: names.index("m")], *COLUMNS} if "m" in names else set()
