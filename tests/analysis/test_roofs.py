@@ -31,9 +31,9 @@ def test_an_infeasible_row_has_no_point():
     assert standing.intensity.isnull().values.tolist() == [False, True, False]
 
 
-def test_a_varied_machine_has_its_own_roof():
-    best = optimize(tc.gemms(4096, 4096, 4096), vary={"array.rows": [64, 128], "vmem.capacity_bytes": [2**26, 2**27]})
-    roof = tc.analysis.roofline(best.sel(array_rows=64)).roof_flops_per_second
-    np.testing.assert_allclose(roof, tc.load_hardware("tpu-v5e").peak() / 2)
-    with pytest.raises(tc.InputError, match=r"array\.rows takes 2 values"):
-        tc.analysis.roofline(best)
+def test_each_varied_machine_has_its_own_roof():
+    vary = {"array.rows": [128, 64], "dram.bandwidth_bytes_per_second": [2e11, 1e11]}
+    standing = tc.analysis.roofline(optimize(tc.gemms([8192, 1], 8192, 8192), vary=vary))
+    roof, peak = standing.roof_flops_per_second, tc.load_hardware("tpu-v5e").peak()
+    np.testing.assert_allclose(roof[0, :, 0], [peak, peak / 2])
+    np.testing.assert_allclose(roof[1, 0] / standing.intensity[1, 0], [2e11, 1e11])

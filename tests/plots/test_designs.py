@@ -84,7 +84,10 @@ def test_the_drawn_front_is_the_front():
 
 
 def test_a_staircase_marks_each_cliff():
-    best = optimize(tc.gemms(4096, np.arange(64, 2049, 16), 4096), tc.load_hardware("tpu-v5e", {"array.columns": 512}))
+    best = optimize(
+        tc.gemms(4096, np.arange(64, 2049, 16), 4096),
+        tc.load_hardware("tpu-v5e", {"array.columns": 512, "array.macs_per_cycle.bf16": 65536}),
+    )
     ax = tc.plots.staircase(best)
     assert labelled_lines(ax)["just past a cliff"][:, 0].tolist() == [528, 1040, 1552]
     assert not overlapping(ax)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 
 import tilecost as tc
 from oracles.drawings import labelled_points, overlapping, words
@@ -63,6 +64,15 @@ def test_a_landscape_at_another_level_and_any_grouping():
     assert "at vmem" in ax.get_xlabel()
     with pytest.raises(tc.InputError, match="Did you mean 'label'"):
         tc.plots.roofline(costs, by="lable")
+
+
+def test_each_varied_machine_has_a_roof_in_the_colour_of_its_points():
+    ax = tc.plots.roofline(optimize(random_gemms(3), vary={"cores": [4, 1]}))
+    peak = tc.load_hardware("tpu-v5e").peak()
+    assert slopes_and_flats(ax, "-")[1] == pytest.approx([peak, 4 * peak])
+    assert list(labelled_points(ax)) == ["cores = 1", "cores = 4"]
+    highest = max((line for line in ax.lines if len(line.get_ydata())), key=lambda line: min(line.get_ydata()))
+    assert to_rgb(highest.get_color()) == tuple(ax.collections[1].get_facecolor()[0, :3])
 
 
 def test_labels_do_not_overlap():

@@ -1,18 +1,23 @@
 """Where each GEMM stands against the machine's roofs."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from tilecost.analysis.inputs import hardware_of, numeric, per_gemm, varied_fields
 from tilecost.dtypes import BITS, compute_dtype
-from tilecost.errors import InputError
 from tilecost.machine.loading import load_hardware
 from tilecost.machine.spec import Hardware
 
 _MOVES_A_ROOF = re.compile(r"cores|clock_hz|array\.(rows|columns|macs_per_cycle\..*)|.*\.(bandwidth|achievable)_\w+")
 _ROUNDING = 1e-9
+
+
+class Variant(NamedTuple):
+    changes: dict[str, float]
+    hardware: Hardware
 
 
 def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
@@ -22,8 +27,8 @@ def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
     For a model that counts no traffic, the intensity is that of moving each operand once.
     """
     result = per_gemm(result, "roofline")
-    hardware = machine_under_roofs(result)
-    bandwidth = hardware.bandwidth(level)
+    machines, machine = machines_under_roofs(result)
+    bandwidth = xr.DataArray([spec.bandwidth(level) for _, spec in machines])[machine]
     flops = 2.0 * result["m"] * result["n"] * result["k"] * result["batch"]
     counted = f"{level}_bytes" in result
     traffic = result[f"{level}_bytes"] if counted else _operand_bytes(result)
@@ -31,17 +36,15 @@ def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
     intensity = flops / traffic.where(feasible & (traffic > 0))
 
     dtype = xr.apply_ufunc(np.frompyfunc(compute_dtype, 2, 1), result["dtype_a"], result["dtype_b"])
-    peaks = {name: hardware.peak(name) for name in set(dtype.values)}
-    peak = dtype.copy(data=np.array([peaks[name] for name in dtype.values], np.float64))
-    roof = np.fmin(peak, intensity * bandwidth) if counted else peak
+    names, position = np.unique(dtype, return_inverse=True)
+    peaks = xr.DataArray([[spec.peak(name) for name in names] for _, spec in machines])
+    peak = peaks[machine, xr.DataArray(position, dims="gemm")]
+    roof = np.fmin(intensity * bandwidth, peak) if counted else peak
+    predicted = flops / numeric(result, "time").where(feasible)
     measured = flops / result.get("measured_time", np.nan)
     found = {
         "intensity": (intensity, f"arithmetic intensity {f'at {level}' if counted else 'of the operands'}", "FLOP/B"),
-        "predicted_flops_per_second": (
-            flops / numeric(result, "time").where(feasible),
-            "predicted rate",
-            "flops/second",
-        ),
+        "predicted_flops_per_second": (predicted, "predicted rate", "flops/second"),
         "measured_flops_per_second": (measured, "measured rate", "flops/second"),
         "roof_flops_per_second": (roof, "datasheet roof", "flops/second"),
         "above_roof": (measured > roof * (1 + _ROUNDING), "the measured rate is above the roof", ""),
@@ -55,19 +58,20 @@ def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
     return xr.Dataset(variables, result.coords, result.attrs)
 
 
-def machine_under_roofs(result: xr.Dataset) -> Hardware:
-    """The result's machine with its varied fields applied, which must leave one set of roofs."""
-    changes = {}
-    for field, values in varied_fields(result).items():
-        if _MOVES_A_ROOF.fullmatch(field):
-            distinct = np.unique(values)
-            if len(distinct) > 1:
-                raise InputError(
-                    f"A roofline shows one machine, but {field} takes {len(distinct)} values. "
-                    f"Select one, as in .isel({values.dims[0]}=0)."
-                )
-            changes.update(dict.fromkeys([field], distinct.item()) if len(distinct) else {})
-    return load_hardware(hardware_of(result), changes or None)
+def machines_under_roofs(result: xr.Dataset) -> tuple[list[Variant], xr.DataArray]:
+    """The machines that `vary` gave different roofs, and each entry's position among them."""
+    hardware = hardware_of(result)
+    fields = {
+        field: values.variable for field, values in varied_fields(result).items() if _MOVES_A_ROOF.fullmatch(field)
+    }
+    sizes = {dim: size for values in fields.values() for dim, size in values.sizes.items()}
+    if not fields or 0 in sizes.values():
+        return [Variant({}, hardware)], xr.DataArray(0)
+    table = np.column_stack([values.set_dims(sizes).values.ravel() for values in fields.values()])
+    distinct, position = np.unique(table, axis=0, return_inverse=True)
+    settings = [dict(zip(fields, row, strict=True)) for row in distinct.tolist()]
+    machines = [Variant(changes, load_hardware(hardware, changes)) for changes in settings]
+    return machines, xr.DataArray(position.reshape(list(sizes.values())), dims=list(sizes))
 
 
 def _operand_bytes(result: xr.Dataset) -> xr.DataArray:

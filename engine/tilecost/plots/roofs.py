@@ -1,7 +1,7 @@
 """The roofline."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,29 +11,14 @@ from matplotlib.axes import Axes
 from tilecost.analysis import roofs
 from tilecost.analysis.inputs import per_gemm
 from tilecost.errors import unknown_name
-from tilecost.machine.spec import Hardware
+from tilecost.machine.quantities import base_unit
 from tilecost.plots import style
 from tilecost.plots.labels import Labeller, described, row_names, say_nothing_to_draw, title
+from tilecost.plots.roof_lines import Roof, caption_roofs, draw_roofs, frame
 
 _MOST_NAMES = 40
 _MOST_SERIES = 8
 _MOST_LINKS = 60
-_FLAT_PLACES: tuple[float, ...] = (0.015, 0.3, 0.6)  # fractions of the way along a roof
-_SLOPE_PLACES = (0.5, 0.38, 0.62, 0.25, 0.75, 0.12, 0.88)
-_ROOF: style.Look = {"color": style.INK, "linewidth": 1.5}
-_ACHIEVABLE: style.Look = {"linestyle": (0, (4, 2)), "linewidth": 0.8}
-_OTHER_ROOF: style.Look = {"color": style.MUTED, "linewidth": 0.9}
-
-
-class _Roof(NamedTuple):
-    caption: str
-    xs: tuple[float, float]
-    ys: tuple[float, float]
-    look: style.Look
-
-    @property
-    def flat(self) -> bool:
-        return self.ys[0] == self.ys[1]
 
 
 @style.styled
@@ -41,108 +26,100 @@ def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram",
     """Predicted and measured rates against intensity at `level`, under a roof for each memory level and dtype.
 
     Solid roofs are the datasheet's and dashed ones are achievable. `by` names the column or output that sets the
-    markers: by default the token count, or else the dtype, or else the limiting resource.
+    markers: by default the first to vary of machine, token count and dtype, or else the limiting resource.
     """
     result = per_gemm(result, "roofline")
     standing = roofs.roofline(result, level=level)
-    hardware = roofs.machine_under_roofs(result)
-    points, grouping = _points(result, standing, by)
-    dtypes = list(dict.fromkeys(standing["compute_dtype"].values)) or list(hardware.array.macs_per_cycle)[:1]
+    machines, machine = roofs.machines_under_roofs(result)
+    by, groups = _grouping(result, by, machine=machine.variable, dtype=standing["compute_dtype"].variable)
+    points = _points(standing, groups)
+    specs = [variant.hardware for variant in machines]
+    dtypes = list(dict.fromkeys(standing["compute_dtype"].values)) or list(specs[0].array.macs_per_cycle)[:1]
+    names = _group_names(points, by, machines)
+    colors = [
+        style.COLORS[list(names).index(at)] if by == "machine" and at in names else style.MUTED
+        for at in range(len(specs))
+    ]
 
     ax = style.axes_for(ax, (8.4, 5.2))
-    _frame(ax, points, hardware, dtypes, level)
+    frame(ax, points, specs, dtypes, level)
     style.label_axis(ax.xaxis, *described(standing["intensity"]))
     style.label_axis(ax.yaxis, "throughput", "flops/second")
     title(ax, "Roofline", result)
-    datasheet, achievable = (_roofs(ax, hardware, dtypes, level, achievable=flag) for flag in (False, True))
-    _draw_roofs(ax, datasheet, achievable)
-    _draw_predicted(ax, points, grouping)
+    lines = draw_roofs(ax, specs, dtypes, level, colors)
+    _draw_predicted(ax, points, names)
     _draw_measured(ax, points)
     if unrun := result.sizes["gemm"] - points["row"].nunique():
         ax.plot([], [], " ", label=f"{unrun} infeasible, not drawn")
     if points.empty:
         say_nothing_to_draw(ax, "No GEMM to draw")
     _add_legend(ax, points)
-    _write_labels(ax, datasheet, achievable, points, result)
+    _write_labels(ax, lines, points, result)
     return ax
 
 
-def _points(result: xr.Dataset, standing: xr.Dataset, by: str | None) -> tuple[pd.DataFrame, str]:
-    """One row for each point to draw, and the name of what groups them."""
-    known = {**result.variables, "dtype": standing["compute_dtype"].variable}
+def _grouping(result: xr.Dataset, by: str | None, **derived: xr.Variable) -> tuple[str, xr.Variable]:
+    """The name and values of what sets the markers."""
+    known = {**result.variables, **derived}
     if by is None:
-        varying = [name for name in ("tokens", "dtype") if 1 < len(np.unique(known.get(name, 0))) <= _MOST_SERIES]
-        by = varying[0] if varying else "bound" if "bound" in result and result["bound"].dtype.kind in "UO" else "dtype"
+        counts = {name: len(np.unique(known.get(name, 0))) for name in ("machine", "tokens", "dtype")}
+        varying = [name for name, count in counts.items() if 1 < count <= _MOST_SERIES]
+        in_words = "bound" in result and result["bound"].dtype.kind in "UO"
+        by = varying[0] if varying else "bound" if in_words else "dtype"
     if by not in known:
         raise unknown_name("column", by, map(str, known), place="by")
+    return by, known[by]
+
+
+def _points(standing: xr.Dataset, groups: xr.Variable) -> pd.DataFrame:
+    """One row for each point to draw."""
     columns = {
         "x": standing["intensity"].variable,
         "predicted": standing["predicted_flops_per_second"].variable,
         "measured": standing["measured_flops_per_second"].variable,
         "above": standing["above_roof"].variable,
-        "row": xr.Variable("gemm", np.arange(result.sizes["gemm"])),
-        "group": known[by],
+        "row": xr.Variable("gemm", np.arange(standing.sizes["gemm"])),
+        "group": groups,
     }
     sizes = {dim: size for column in columns.values() for dim, size in column.sizes.items()}
     points = pd.DataFrame({name: column.set_dims(sizes).values.ravel() for name, column in columns.items()})
     points = points.dropna(subset=["x", "predicted"]).drop_duplicates()
     points.loc[points.duplicated("row"), "measured"] = np.nan  # one measurement, however many candidates
-    return points, by
+    return points
 
 
-def _frame(ax: Axes, points: pd.DataFrame, hardware: Hardware, dtypes: list[str], level: str) -> None:
-    """Log axes that hold every point and every ridge."""
-    peaks = [hardware.peak(dtype) for dtype in dtypes]
-    ridges = [peak / hardware.bandwidth(name) for peak in peaks for name in hardware.levels]
-    left, right = min([*ridges, points["x"].min()]) / 3, max([*ridges, points["x"].max()]) * 4
-    left, right = min(left, min(ridges) / 8), max(right, max(ridges) * 12)
-    rates = points[["predicted", "measured"]]
-    bottom = min(left * hardware.bandwidth(level), min(peaks) / 8, rates.min().min() / 1.8)
-    top = max([*peaks, rates.max().max()])
-    ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top * (top / bottom) ** 0.09))
+def _group_names(points: pd.DataFrame, by: str, machines: list[roofs.Variant]) -> dict[Any, str]:
+    """The legend's words for each of the commonest groups."""
+    common = sorted(points["group"].value_counts().index[:_MOST_SERIES])
+    if by == "machine":
+        return {at: ", ".join(starmap(_setting, machines[at].changes.items())) or "as specified" for at in common}
+    if by == "tokens":
+        return {count: f"{count} token{'s' * (count != 1)}" for count in map(int, common)}
+    return {value: f"limited by {value}" if by == "bound" else str(value) for value in common}
 
 
-def _roofs(ax: Axes, hardware: Hardware, dtypes: list[str], level: str, *, achievable: bool) -> list[_Roof]:
-    """A slope for each memory level, and a flat roof for each distinct peak, clipped to the axes."""
-    (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
-    rates = {name: hardware.bandwidth(name, achievable=achievable) for name in hardware.levels}
-    peaks: dict[float, list[str]] = {}
-    for dtype in dtypes:
-        peaks.setdefault(hardware.peak(dtype, achievable=achievable), []).append(dtype)
-
-    found = []
-    for name, rate in rates.items():
-        start, ridge = max(left, bottom / rate), max(peaks) / rate
-        caption = f"{style.plain(name)} {style.quantity(rate, 'B/s')}"
-        found.append(
-            _Roof(caption, (start, ridge), (start * rate, ridge * rate), _ROOF if name == level else _OTHER_ROOF)
-        )
-    for peak, names in peaks.items():
-        caption = f"{', '.join(names)} {style.quantity(peak, 'FLOP/s')}"
-        found.append(_Roof(caption, (right, peak / max(rates.values())), (peak, peak), _ROOF))
-    return found
+def _setting(field: str, value: float) -> str:
+    """A varied field in few letters: "dram 800 GB/s", or "cores = 4"."""
+    unit = base_unit(field)
+    return (
+        f"{field.partition('.')[0].removesuffix('_hz')} {style.quantity(value, unit)}"
+        if unit
+        else f"{field} = {value:g}"
+    )
 
 
-def _draw_roofs(ax: Axes, datasheet: list[_Roof], achievable: list[_Roof]) -> None:
-    for name, group, dashes in (("datasheet", datasheet, {}), ("achievable", achievable, _ACHIEVABLE)):
-        for roof in group:
-            ax.plot(roof.xs, roof.ys, zorder=1.8, **(roof.look | dashes))
-        ax.plot([], [], label=f"{name} roof", **(_ROOF | dashes))
-
-
-def _draw_predicted(ax: Axes, points: pd.DataFrame, grouping: str) -> None:
-    look: style.Look = style.dots(len(points)) | {"edgecolors": "white", "linewidths": 0.4 if len(points) < 500 else 0}
-    common = points["group"].value_counts().index[:_MOST_SERIES]
-    groups = list(points[points["group"].isin(common)].groupby("group"))
-    if len(rest := points[~points["group"].isin(common)]):
-        groups.append(("other", rest))
-    wording = {"tokens": "{} tokens", "bound": "limited by {}", "dtype": "{}"}.get(grouping, "{}")
-    for index, (value, group) in enumerate(groups):
-        name = "1 token" if (grouping, value) == ("tokens", 1) else wording.format(value)
-        marks = style.series(index)
-        label = style.plain(f"predicted, {name}" if points["measured"].notna().any() else name, 36)
+def _draw_predicted(ax: Axes, points: pd.DataFrame, names: dict[Any, str]) -> None:
+    look: style.Look = style.dots(len(points)) | {"edgecolors": "white", "linewidths": 0.4 * (len(points) < 500)}
+    groups = [
+        (name, points[points["group"] == value], style.series(at)) for at, (value, name) in enumerate(names.items())
+    ]
+    if len(rest := points[~points["group"].isin(names)]):
+        groups.append(("other", rest, {"color": style.MUTED, "marker": "."}))
+    prefix = "predicted, " if points["measured"].notna().any() else ""
+    for name, group, marks in groups:
+        label = prefix + style.plain(name, 48)
         ax.scatter(
-            group["x"], group["predicted"], c=marks["color"], marker=marks["marker"], label=label, **look, zorder=3
+            group["x"], group["predicted"], c=marks["color"], marker=marks["marker"], label=label, zorder=3, **look
         )
 
 
@@ -170,34 +147,12 @@ def _add_legend(ax: Axes, points: pd.DataFrame) -> None:
         style.legend(ax, loc="lower right")
 
 
-def _write_labels(
-    ax: Axes, datasheet: list[_Roof], achievable: list[_Roof], points: pd.DataFrame, result: xr.Dataset
-) -> None:
+def _write_labels(ax: Axes, lines: list[Roof], points: pd.DataFrame, result: xr.Dataset) -> None:
     few = len(points) <= _MOST_NAMES and points["row"].is_unique
     predicted = points[["x", "predicted"]].to_numpy()
     measured = (points if few else points[points["above"]])[["x", "measured"]].dropna().to_numpy()
     labeller = Labeller(ax, np.vstack([predicted, measured]) if few else measured)
-    # A caption lies along its roof, so it can only be asked to avoid roofs of the other direction.
-    for flat in (True, False):
-        parallel = [roof for roof in datasheet if roof.flat == flat]
-        for roof in parallel:
-            labeller.place(roof.caption, _along(ax, roof), always=True)
-        for roof in parallel:
-            labeller.avoid_line(roof.xs, roof.ys)
+    caption_roofs(labeller, lines)
     if few:
-        for roof in achievable:
-            labeller.avoid_line(roof.xs, roof.ys)
         named = result.isel(gemm=points["row"].to_numpy()).drop_vars("tokens", errors="ignore")
         labeller.name_points(list(predicted), row_names(named))
-
-
-def _along(ax: Axes, roof: _Roof) -> Iterator[style.Look]:
-    """Places just above a roof: from the right end of a flat one, and from the middle of a sloping one."""
-    start, end = np.column_stack([roof.xs, roof.ys])
-    if roof.flat:
-        parts, look = _FLAT_PLACES, {"xytext": (0, 2), "ha": "right"}
-    else:
-        run, rise = ax.transData.transform(end) - ax.transData.transform(start)
-        parts, look = _SLOPE_PLACES, {"xytext": (-2, 2), "ha": "center", "rotation": np.degrees(np.arctan2(rise, run))}
-    for part in parts:
-        yield {"xy": start * (end / start) ** part, "va": "bottom", "rotation_mode": "anchor", **look}

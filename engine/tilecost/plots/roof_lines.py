@@ -1,0 +1,105 @@
+"""The roofs of a roofline: their frame, lines and captions."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from tilecost.machine.spec import Hardware
+from tilecost.plots import style
+from tilecost.plots.labels import Labeller
+
+_FLAT_PLACES: tuple[float, ...] = (0.015, 0.3, 0.6)  # fractions of the way along a roof
+_SLOPE_PLACES = (0.5, 0.38, 0.62, 0.25, 0.75, 0.12, 0.88)
+_MAIN: style.Look = {"color": style.INK, "linewidth": 1.5}
+_MINOR: style.Look = {"color": style.MUTED, "linewidth": 0.9}
+_ACHIEVABLE: style.Look = {"linestyle": (0, (4, 2)), "linewidth": 0.8}
+
+
+class Roof(NamedTuple):
+    caption: str
+    xs: tuple[float, float]
+    ys: tuple[float, float]
+    main: bool  # points answer to it
+    achievable: bool
+
+    @property
+    def flat(self) -> bool:
+        return self.ys[0] == self.ys[1]
+
+
+def frame(ax: Axes, points: pd.DataFrame, machines: Sequence[Hardware], dtypes: list[str], level: str) -> None:
+    """Log axes that hold every point and every ridge."""
+    peaks = np.array([[machine.peak(dtype) for dtype in dtypes] for machine in machines])
+    rates = np.array([[machine.bandwidth(name) for name in machine.levels] for machine in machines])
+    ridges = peaks[:, :, None] / rates[:, None, :]
+    heights = points[["predicted", "measured"]]
+    left, right = np.fmin(ridges.min() / 8, points["x"].min() / 3), np.fmax(ridges.max() * 12, points["x"].max() * 4)
+    slowest = min(machine.bandwidth(level) for machine in machines)
+    bottom = np.nanmin([left * slowest, peaks.min() / 8, heights.min().min() / 1.8])
+    top = np.fmax(peaks.max(), heights.max().max())
+    ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top * (top / bottom) ** 0.09))
+
+
+def draw_roofs(
+    ax: Axes, machines: Sequence[Hardware], dtypes: list[str], level: str, colors: Sequence[str]
+) -> list[Roof]:
+    """Draw one machine's roofs for every level, and return them to be captioned; or several machines' for `level`."""
+    for name, dashes in (("datasheet", {}), ("achievable", _ACHIEVABLE)):
+        ax.plot([], [], label=f"{name} roof", **(_MAIN | dashes))
+    if len(machines) == 1:
+        roofs = list(_roofs(ax, machines[0], dtypes, list(machines[0].levels), level))
+        for roof in roofs:
+            _draw(ax, roof, _MAIN if roof.main else _MINOR)
+        return roofs
+    for machine, color in zip(machines, colors, strict=True):
+        for roof in _roofs(ax, machine, dtypes, [level], level):
+            _draw(ax, roof, _MINOR | {"color": color})
+    return []
+
+
+def caption_roofs(labeller: Labeller, roofs: list[Roof]) -> None:
+    """Write each datasheet roof's figure along it, and keep later labels off every roof."""
+    # A caption lies along its roof, so it can only be asked to avoid roofs of the other direction.
+    for flat in (True, False):
+        parallel = [roof for roof in roofs if roof.flat == flat]
+        for roof in parallel:
+            if not roof.achievable:
+                labeller.place(roof.caption, _along(labeller.ax, roof), always=True)
+        for roof in parallel:
+            labeller.avoid_line(roof.xs, roof.ys)
+
+
+def _roofs(ax: Axes, hardware: Hardware, dtypes: list[str], levels: list[str], level: str) -> Iterator[Roof]:
+    """A slope for each of `levels`, and a flat roof for each distinct peak, clipped to the axes."""
+    (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
+    for achievable in (False, True):
+        rates = {name: hardware.bandwidth(name, achievable=achievable) for name in levels}
+        peaks: dict[float, list[str]] = {}
+        for dtype in dtypes:
+            peaks.setdefault(hardware.peak(dtype, achievable=achievable), []).append(dtype)
+        for name, rate in rates.items():
+            start, ridge = max(left, bottom / rate), max(peaks) / rate
+            caption = f"{style.plain(name)} {style.quantity(rate, 'B/s')}"
+            yield Roof(caption, (start, ridge), (start * rate, ridge * rate), name == level, achievable)
+        for peak, names in peaks.items():
+            caption = f"{', '.join(names)} {style.quantity(peak, 'FLOP/s')}"
+            yield Roof(caption, (right, peak / max(rates.values())), (peak, peak), True, achievable)
+
+
+def _draw(ax: Axes, roof: Roof, look: style.Look) -> None:
+    ax.plot(roof.xs, roof.ys, zorder=1.8, **(look | _ACHIEVABLE if roof.achievable else look))
+
+
+def _along(ax: Axes, roof: Roof) -> Iterator[style.Look]:
+    """Places just above a roof: from the right end of a flat one, and from the middle of a sloping one."""
+    start, end = np.column_stack([roof.xs, roof.ys])
+    if roof.flat:
+        parts, look = _FLAT_PLACES, {"xytext": (0, 2), "ha": "right"}
+    else:
+        run, rise = ax.transData.transform(end) - ax.transData.transform(start)
+        parts, look = _SLOPE_PLACES, {"xytext": (-2, 2), "ha": "center", "rotation": np.degrees(np.arctan2(rise, run))}
+    for part in parts:
+        yield {"xy": start * (end / start) ** part, "va": "bottom", "rotation_mode": "anchor", **look}
