@@ -80,4 +80,4 @@ def hold(xp: ModuleType, term: Array) -> Array:
 
 
 def _integers(xp: ModuleType, a: Array, b: Array) -> bool:
-    return bool(xp.issubdtype(xp.result_type(a, b), xp.integer))
+    return bool(xp.result_type(a, b).kind == "i")

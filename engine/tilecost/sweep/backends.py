@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tilecost.errors import unknown_name
+from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array
 
 State = TypeVar("State")
@@ -39,9 +40,25 @@ class Backend:
             state = body(step, state)
         return state
 
-    def window(self, array: Array, start: Array, size: int) -> Array:
-        """`size` entries along axis 0."""
-        return array[start : start + size]
+    def window(self, array: Array, start: Array, size: int, axis: int = 0) -> Array:
+        """`size` entries along `axis`."""
+        return array[(slice(None),) * axis + (slice(start, start + size),)]
+
+    def least(self, running: Array, keys: Sequence[Array]) -> list[Array]:
+        """Along axis 1, the keys of the lexicographically least entry that is `running`; infinite if none is."""
+        least = []
+        for key in keys:
+            contending = hold(self.xp, self.xp.where(running, key, np.inf))
+            least.append(contending.min(axis=1))
+            running = (contending == least[-1][:, None]) & (contending < np.inf)
+        return least
+
+    def lesser(self, first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
+        """The elementwise lexicographic minimum of two lists of keys."""
+        first_wins = first[-1] < second[-1]
+        for a, b in zip(first[-2::-1], second[-2::-1], strict=True):
+            first_wins = (a < b) | ((a == b) & first_wins)
+        return [self.xp.where(first_wins, a, b) for a, b in zip(first, second, strict=True)]
 
     def write(self, array: Array, start: Array, values: Array, axis: int = 0) -> Array:
         """`array` with `values` laid over it from `start` along `axis`."""
@@ -95,8 +112,15 @@ class Jax(Backend):
     def loop(self, steps: Array, body: Callable[[Array, State], State], state: State) -> State:
         return self.jax.lax.fori_loop(0, steps, body, state)
 
-    def window(self, array: Array, start: Array, size: int) -> Array:
-        return self.jax.lax.dynamic_slice_in_dim(array, start, size)
+    def window(self, array: Array, start: Array, size: int, axis: int = 0) -> Array:
+        return self.jax.lax.dynamic_slice_in_dim(array, start, size, axis)
+
+    def least(self, running: Array, keys: Sequence[Array]) -> list[Array]:
+        if not self.accelerated():
+            return super().least(running, keys)
+        # One fused pass spares a GPU's memory; a CPU would not vectorize it.
+        contending = [self.xp.where(running, key, np.inf) for key in keys]
+        return list(self.jax.lax.reduce(contending, [np.float64(np.inf)] * len(keys), self.lesser, (1,)))
 
     def write(self, array: Array, start: Array, values: Array, axis: int = 0) -> Array:
         return self.jax.lax.dynamic_update_slice_in_dim(array, values, start, axis)

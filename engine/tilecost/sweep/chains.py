@@ -16,7 +16,7 @@ class Chains(NamedTuple):
 
 @lru_cache(maxsize=64)
 def distinct_chains(ladders: tuple[tuple[int, ...], ...]) -> Chains:
-    """The first chain in axis order of every class that some GEMM can tell apart."""
+    """The first chain in axis order of every class that some GEMM can tell apart; those distinct soonest lead."""
     positions = np.indices([len(ladder) for ladder in ladders]).reshape(len(ladders), -1).T
     sides = np.stack([np.take(ladder, column) for ladder, column in zip(ladders, positions.T, strict=True)], axis=1)
     clamped = np.minimum.accumulate(sides, axis=1)
@@ -28,7 +28,8 @@ def distinct_chains(ladders: tuple[tuple[int, ...], ...]) -> Chains:
         repeated = np.ones(len(first), bool)
         repeated[_first_of_each(np.minimum(clamped, extent))] = False
         distinct_above[repeated] = extent
-    return Chains(positions, distinct_above)
+    order = np.argsort(distinct_above, kind="stable")
+    return Chains(positions[order], distinct_above[order])
 
 
 def _first_of_each(rows: NDArray[np.int64]) -> NDArray[np.intp]:

@@ -33,10 +33,12 @@ class Budget(NamedTuple):
     step: int  # candidates costed at once
     group: int  # items, or candidates of opened items, tracked at once
     chunk_rows: int
+    lanes: int = 32
+    slabs: int = 8
 
 
-CACHE_BUDGET = Budget(step=2**15, group=2**14, chunk_rows=2**10)
-NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk_rows=2**10)
+CACHE_BUDGET = Budget(step=2**14, group=2**15, chunk_rows=2**10)
+NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk_rows=2**10, slabs=2)
 ACCELERATOR_BUDGET = Budget(step=2**25, group=2**23, chunk_rows=2**15)
 
 
@@ -48,9 +50,10 @@ class Plan:
     goal: Goal
     item_dims: tuple[str, ...]
     item_shape: tuple[int, ...]
-    item_sides: tuple[str | None, ...]  # the GEMM side that clamps each item dimension
     inner_dims: tuple[str, ...]
     inner_shape: tuple[int, ...]
+    chain_sides: tuple[tuple[str, str], ...]  # each dimension of chains, and the GEMM side that clamps it
+    slab_size: int  # if the last inner dimension is of chains, how many are costed at once; else 0
     local_axes: tuple[tuple[str, str], ...]  # the dimension of each, and the output that settles it
     matched_axes: tuple[str, ...]
     lanes: int  # items of one row that are costed side by side
@@ -89,7 +92,10 @@ def plan_search(
 
     budget = ACCELERATOR_BUDGET if backend.accelerated() else CACHE_BUDGET if backend.fixed_shapes else NUMPY_BUDGET
     settled_size = item_size // prod(merged.sizes[dim] for dim, _ in local)
-    lanes = min(32, _power_of_two(items // 8), _power_of_two(budget.step // settled_size))
+    chains = merged.sizes[inner_dims[-1]] if item_dims and inner_dims and inner_dims[-1] in merged.sides else 0
+    slab_size = -(-chains // budget.slabs) if chains >= 2 * budget.slabs else 0
+    settled_size = settled_size // chains * slab_size if slab_size else settled_size
+    lanes = min(budget.lanes, _power_of_two(items // 8), _power_of_two(budget.step // settled_size))
     opened = item_size if not item_dims else item_size * goal.places if goal.places > 1 else 0
     tracked = max(items, opened)
     group_rows = min(_power_of_two(budget.group // tracked), budget.chunk_rows)
@@ -98,9 +104,10 @@ def plan_search(
         goal=goal,
         item_dims=tuple(item_dims),
         item_shape=tuple(merged.sizes[dim] for dim in item_dims),
-        item_sides=tuple(merged.sides.get(dim) for dim in item_dims),
         inner_dims=tuple(inner_dims),
         inner_shape=tuple(merged.sizes[dim] for dim in inner_dims),
+        chain_sides=tuple(merged.sides.items()),
+        slab_size=slab_size,
         local_axes=tuple(local),
         matched_axes=tuple(matched),
         lanes=lanes,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -34,12 +35,12 @@ class Problem:
     coords: Mapping[str, xr.Variable]  # of the dimensions that DataArrays brought
     fixed_dims: tuple[str, ...] = ()  # dimensions that lead, in this order, whether or not an axis uses them
 
-    @property
+    @cached_property
     def case_dims(self) -> tuple[str, ...]:
         """The dimensions of GEMMs and machines, which are never reduced."""
         return tuple(dict.fromkeys(["gemm", *dims_of(self.figures.varied.values())]))
 
-    @property
+    @cached_property
     def dims(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.fixed_dims, *self.case_dims, *dims_of(self.choice.values())]))
 

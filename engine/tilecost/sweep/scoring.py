@@ -25,6 +25,11 @@ class Table(NamedTuple):
     values: Array  # [row or 1, *item, name, *inner], with length 1 where they do not vary
 
 
+class Fetched(NamedTuple):
+    tables: list[Table]  # whose values are [block or 1, name, *inner, lane or 1]
+    shape: tuple[int, ...]
+
+
 class Group:
     """Some rows' inputs: `scalars` is [row, scalar], and each grid is [row or 1, *item, *inner]."""
 
@@ -39,6 +44,7 @@ class Group:
             shape = (self.rows, *(1,) * len(plan.item_shape), -1, *(1,) * len(plan.inner_shape))
             self._tables = [Table(plan.formula.scalars, scalars.reshape(shape))]
             self._tables += self._stacked(grids) + self._stacked(self._prepared)
+            self.slabs = self._slab_count()
 
     def everything(self) -> "Candidates":
         """All candidates of a plan that has no items."""
@@ -49,18 +55,38 @@ class Group:
         """[row, item]: whether the item differs from all earlier ones once clamped to the row's GEMM."""
         plan = self.plan
         distinct = self.xp.ones((self.rows, *plan.item_shape, *(1,) * len(plan.inner_shape)), bool)
-        for dim, side in zip(plan.item_dims, plan.item_sides, strict=True):
-            if side:
-                distinct = distinct & (self._values[f"gemm:{side}"] > self._values[f"distinct_above:{dim}"])
-        return distinct.reshape(self.rows, -1)
+        return reduce(self.xp.logical_and, map(self._distinct, plan.item_dims), distinct).reshape(self.rows, -1)
 
-    def candidates(self, rows: Array, items: Array) -> "Candidates":
-        """The candidates of `items` [block, lane] of `rows` [block]."""
-        values: dict[str, Array] = {}
-        for table in self._tables:
-            fetched = self._gather(table.values, rows, items)
-            values |= {name: fetched[:, at] for at, name in enumerate(table.names)}
-        return Candidates(self, values, (len(rows), *self.plan.inner_shape, items.shape[1]))
+    def fetch(self, rows: Array, items: Array) -> Fetched:
+        """The inputs of `items` [block, lane] of `rows` [block]."""
+        tables = [Table(table.names, self._gather(table.values, rows, items)) for table in self._tables]
+        return Fetched(tables, (len(rows), *self.plan.inner_shape, items.shape[1]))
+
+    def whole(self, fetched: Fetched) -> "Candidates":
+        """Every candidate of the fetched items."""
+        values = {name: table.values[:, at] for table in fetched.tables for at, name in enumerate(table.names)}
+        return Candidates(self, values, fetched.shape)
+
+    def slab(self, fetched: Fetched, number: Array) -> "Candidates":
+        """Their candidates on one slab of the last inner dimension. The last slab may overlap the one before."""
+        size, length = self.plan.slab_size, fetched.shape[-2]
+        if not size:
+            return self.whole(fetched)
+        start = self.xp.minimum(number * size, length - size)
+        tables = [
+            Table(names, self.backend.window(values, start, size, values.ndim - 2) if values.shape[-2] > 1 else values)
+            for names, values in fetched.tables
+        ]
+        return self.whole(Fetched(tables, (*fetched.shape[:-2], size, fetched.shape[-1])))
+
+    def _slab_count(self) -> Array:
+        """The slabs that hold the inner chains which are distinct for some row."""
+        size = self.plan.slab_size
+        return (self._distinct(self.plan.inner_dims[-1]).sum(axis=-1).max() + size - 1) // size if size else 1
+
+    def _distinct(self, dim: str) -> Array:
+        side = dict(self.plan.chain_sides).get(dim)
+        return self._values[f"gemm:{side}"] > self._values[f"distinct_above:{dim}"] if side else True
 
     def _stacked(self, values: Mapping[str, Array]) -> list[Table]:
         xp, by_shape = self.xp, defaultdict(dict)
@@ -72,7 +98,6 @@ class Group:
         return [Table(tuple(arrays), hold(xp, xp.stack(list(arrays.values()), axis))) for arrays in by_shape.values()]
 
     def _gather(self, table: Array, rows: Array, items: Array) -> Array:
-        """[block or 1, name, *inner, lane or 1]"""
         xp, item_shape = self.xp, self.plan.item_shape
         lead, rest = table.shape[: 1 + len(item_shape)], table.shape[1 + len(item_shape) :]
         if prod(lead[1:]) == 1:

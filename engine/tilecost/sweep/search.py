@@ -7,7 +7,6 @@ the winning item to rank its candidates. Later places keep the opened items and 
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
-from types import ModuleType
 
 import numpy as np
 
@@ -60,25 +59,24 @@ def _rank_items(group: Group, real_rows: Array) -> Array:
         limit = _tie_limit(group, xp.minimum(floors.min(axis=1), pool[0].min(axis=1)))
         index, leading = _best_item(group, floors, limit)
         item = xp.where(leading, xp.arange(floors.shape[1], dtype=np.int32), 0).max(axis=1, keepdims=True)
-        opened = _pool(group, group.candidates(rows, item))
+        opened = _pool(group, group.whole(group.fetch(rows, item)))
         opened[0] = xp.where(index[:, None] < np.inf, opened[0], np.inf)
         pool = [backend.write(old, place * item_size, new, axis=1) for old, new in zip(pool, opened, strict=True)]
         winner, objective = _take_best(group, pool, limit)
         return winner, (xp.where(leading, np.inf, floors), [objective, *pool[1:]])
 
-    any_item = _pool(group, group.candidates(rows, rows[:, None] * 0))
+    any_item = _pool(group, group.whole(group.fetch(rows, rows[:, None] * 0)))
     return _each_place(group, take, (floors, [xp.full((group.rows, places * item_size), np.inf) for _ in any_item]))
 
 
 def _best_item(group: Group, floors: Array, limit: Array) -> tuple[Array, Array]:
     """The index of the best candidate within `limit`, and a mask of its item."""
-    xp, tied = group.xp, floors <= limit[:, None]
+    tied = floors <= limit[:, None]
 
     def best_tied(candidates: Candidates, rows: Array) -> list[Array]:
-        return _first_best(xp, candidates.objective() <= limit[rows][:, None, None], candidates.tie_breakers())[0]
+        return group.backend.least(candidates.objective() <= limit[rows][:, None, None], candidates.tie_breakers())
 
-    least, leading = _first_best(xp, tied, _visit(group, tied, len(group.plan.goal.tie_breakers) + 1, best_tied))
-    return least[-1], leading
+    return _first_best(group, tied, _visit(group, tied, len(group.plan.goal.tie_breakers) + 1, best_tied))
 
 
 def _each_place(group: Group, take: Callable[[Array, Array], tuple[Array, Array]], state: Array) -> Array:
@@ -101,9 +99,9 @@ def _pool(group: Group, candidates: Candidates) -> Pool:
 def _take_best(group: Group, pool: Pool, limit: Array) -> tuple[Array, Array]:
     """The winner's index, and the objective with the winner and all that count as it struck out."""
     xp, identity_from = group.xp, len(group.plan.goal.tie_breakers) + 2
-    least, leading = _first_best(xp, pool[0] <= limit[:, None], pool[1:identity_from])
+    index, leading = _first_best(group, pool[0] <= limit[:, None], pool[1:identity_from])
     same = [part == xp.where(leading, part, -np.inf).max(axis=1, keepdims=True) for part in pool[identity_from:]]
-    return least[-1], xp.where(reduce(xp.logical_and, same, True), np.inf, pool[0])
+    return index, xp.where(reduce(xp.logical_and, same, True), np.inf, pool[0])
 
 
 def _tie_limit(group: Group, best: Array) -> Array:
@@ -115,14 +113,10 @@ def _floor(candidates: Candidates, rows: Array) -> list[Array]:
     return [candidates.objective().min(axis=1)]
 
 
-def _first_best(xp: ModuleType, running: Array, keys: Sequence[Array]) -> tuple[list[Array], Array]:
-    """Along axis 1, the keys of the lexicographically least entry that is `running`, and a mask of where it is."""
-    least = []
-    for key in keys:
-        contending = hold(xp, xp.where(running, key, np.inf))
-        least.append(contending.min(axis=1))
-        running = (contending == least[-1][:, None]) & (contending < np.inf)
-    return least, running
+def _first_best(group: Group, running: Array, keys: Sequence[Array]) -> tuple[Array, Array]:
+    """Each row's best index among the entries that are `running`, and a mask of its entry. The last key is the index."""
+    index = group.backend.least(running, keys)[-1]
+    return index, running & (keys[-1] == index[:, None])
 
 
 def _visit(group: Group, wanted: Array, results: int, score: Callable[[Candidates, Array], list[Array]]) -> list[Array]:
@@ -147,8 +141,13 @@ def _visit(group: Group, wanted: Array, results: int, score: Callable[[Candidate
     def visit_blocks(step: Array, scores: Array) -> Array:
         numbers = backend.window(packed, step * blocks, blocks)
         some_rows = numbers[:, 0] // items
-        new = score(group.candidates(some_rows, numbers % items).settled(), some_rows)
-        return backend.write(scores, step * blocks, xp.stack(new), axis=1)
+        fetched = group.fetch(some_rows, numbers % items)
+
+        def visit_slab(slab: Array, best: Array) -> Array:
+            return xp.stack(backend.lesser(list(best), score(group.slab(fetched, slab).settled(), some_rows)))
+
+        best = backend.loop(group.slabs, visit_slab, xp.full((results, *numbers.shape), np.inf))
+        return backend.write(scores, step * blocks, best, axis=1)
 
     scores = backend.loop(steps, visit_blocks, xp.zeros((results, capacity, lanes)))
     return list(hold(xp, xp.where(wanted, xp.take(scores.reshape(results, -1), slots, axis=1, mode="clip"), np.inf)))

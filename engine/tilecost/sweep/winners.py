@@ -41,7 +41,7 @@ def find_winners(
 
     index = _search_rows(problem, goal, row_dims, matched, backend, progress).reshape(sized.shape(dims))
     found = index < np.inf
-    flat = np.where(found, index, _smallest_candidate(problem, reduced)).astype(np.int64)
+    flat = (index if found.all() else np.where(found, index, _smallest_candidate(problem, reduced))).astype(np.int64)
     positions = (
         dict(zip(reduced, np.unravel_index(flat.ravel(), problem.shape(reduced)), strict=True)) if reduced else {}
     )
@@ -88,18 +88,22 @@ def _search_rows(
     gemms, per_gemm = problem.sizes["gemm"], problem.size(row_dims[1:])
     chosen, position = _distinct_gemms(problem)
     rows = (chosen[:, np.newaxis] * per_gemm + np.arange(per_gemm)).ravel()
-    index = np.empty((len(rows), goal.places))
+    index = np.empty((gemms * per_gemm, goal.places))
+    if plan.slab_size:  # a group walks as many slabs as its longest side needs, so like sides go together
+        side = problem.columns.numbers[dict(plan.chain_sides)[plan.inner_dims[-1]]].values[chosen]
+        rows = rows[np.argsort(np.frexp(side - 1)[1].astype(np.int8).repeat(per_gemm), kind="stable")]
 
     def work(chunk: range, device: Any) -> None:
-        inputs = packer.chunk(rows[chunk.start : chunk.stop], plan.chunk_rows if backend.fixed_shapes else len(chunk))
-        index[chunk.start : chunk.stop] = backend.run(search, plan, inputs, device)[: len(chunk)]
+        some = rows[chunk.start : chunk.stop]
+        inputs = packer.chunk(some, plan.chunk_rows if backend.fixed_shapes else len(chunk))
+        index[some] = backend.run(search, plan, inputs, device)[: len(chunk)]
 
     workers = backend.workers()
     groups = -(-len(rows) // plan.group_rows)
     groups_per_chunk = -(-groups // (8 * len(workers)))  # enough chunks to even out the threads' loads
     run_chunks(work, len(rows), min(plan.chunk_rows, max(groups_per_chunk, 1) * plan.group_rows), workers, progress)
-    index = index.reshape(len(chosen), per_gemm, goal.places)
-    return index if len(chosen) == gemms else index[position]
+    index = index.reshape(gemms, per_gemm, goal.places)
+    return index if len(chosen) == gemms else index[chosen[position]]
 
 
 def _distinct_gemms(problem: Problem) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
