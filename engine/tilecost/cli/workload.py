@@ -61,7 +61,9 @@ class Workload:
         from tilecost.machine.display import usual_dtype
         from tilecost.workloads.table import gemms
 
-        default = {"dtype": usual_dtype(machine)} if machine and "bf16" not in machine.array.macs_per_cycle else {}
+        default: dict[str, Any] = {}
+        if machine and "bf16" not in machine.array.macs_per_cycle:
+            default["dtype"] = usual_dtype(machine)
         if shape := parse_shape(self.source):
             options = default | self._options_for("a shape", _SHAPE_OPTIONS)
             return gemms(*shape, dtype_b=options.pop("weight_dtype", None), **options)
@@ -75,7 +77,8 @@ class Workload:
                 raise InputError(
                     f"{self.source} is a transformer. Give its tokens per sequence, as in --tokens 1,2048."
                 )
-            return transformer_gemms(self.source, **options | {"tokens": parse_counts("--tokens", self.tokens)})
+            options["tokens"] = parse_counts("--tokens", self.tokens)
+            return transformer_gemms(self.source, **options)
         if not os.path.exists(os.path.expanduser(self.source)):
             raise _not_found(self.source, list_transformers())
         return read_gemms(self.source, **default | self._options_for("a file of shapes", _FILE_OPTIONS))
