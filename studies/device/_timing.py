@@ -7,6 +7,7 @@ import os
 import random
 import statistics
 import time
+import warnings
 from collections import defaultdict
 from contextlib import AbstractContextManager
 from functools import partial
@@ -32,6 +33,7 @@ class Stopwatch:
     """Device-side durations in microseconds, summed over a job's kernels, each job starting on a cold L2."""
 
     def __init__(self):
+        warnings.filterwarnings("ignore", ".*Profiler clears events")  # each session is read on its own
         filler_bytes = max(160 * 2**20, 2 * torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size)
         blocks = filler_bytes // (4 * FLUSHED_PER_BLOCK)
         filler, sums = torch.rand(blocks * FLUSHED_PER_BLOCK, device="cuda"), torch.empty(blocks, device="cuda")

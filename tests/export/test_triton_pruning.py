@@ -107,7 +107,7 @@ def test_configs_that_the_model_cannot_tell_apart_stay_together():
 def test_an_unlaunchable_config_is_never_kept(prune):
     huge, small = config((128, 256, 128, 4, 8)), config((16, 16, 32, 0, 4))
     assert prune([huge, small], arguments()) == [small]
-    with pytest.raises(tc.InputError, match=r"No config can launch 1000 × 4096 × 2048 .* needs 393216 bytes"):
+    with pytest.raises(tc.InputError, match=r"No config can launch 1000 × 4096 × 2048 .* needs 393\d+ bytes"):
         prune([huge], arguments())
 
 

@@ -80,7 +80,7 @@ def export(
         raise unknown_name("model", model, _MODELS, place="export")
     if workload.format in ("triton", "tilelang"):
         raise InputError(f"--format is the format of INPUT. Write --target {workload.format}.")
-    checked_output(output, source=workload.source)
+    checked_output(output, (".py", ".json", ".sh", ".txt"), source=workload.source)
     if search.hardware or (model == "snitch" and not _is_result_file(workload.source)):
         result = _searched(workload, search, model, configs.top)
     else:

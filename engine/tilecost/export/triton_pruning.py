@@ -17,7 +17,7 @@ from tilecost.models.gpu.block import REASONS, VECTOR_BYTES
 from tilecost.models.gpu.grid_formulas import TRITON
 from tilecost.models.gpu.kernels import KERNELS, LIBRARY, POINTER, TMA
 from tilecost.models.gpu.model import Gpu, gpu_section
-from tilecost.sweep.problem import build_problem
+from tilecost.sweep.model_inputs import model_inputs
 from tilecost.workloads.table import gemms
 
 _Config = TypeVar("_Config")
@@ -67,12 +67,14 @@ class _Pruner:
         implied = TMA if is_descriptor(tensors.get("a")) else POINTER
         kernel = implied if self._kernel is None else self._kernel
         gemm, machine = self._inputs_for(*self._dtypes(tensors))
-        gemm = gemm._replace(**self._reader.sizes(arguments))
-        choices = self._reader.choices(configs, arguments)
-        padded = _with_padded_rows(gemm) if kernel == TMA else gemm
-        costs = Gpu().cost(np, padded, {**choices, "raster": TRITON, "kernel": kernel}, machine)
+        sizes, choices = self._reader.sizes(arguments), self._reader.choices(configs, arguments)
+        gemm = gemm._replace(**_as_row(sizes))
+        if kernel == TMA:
+            gemm = _with_padded_rows(gemm)
+        costs = Gpu().cost(np, gemm, {**_as_row(choices), "raster": TRITON, "kernel": kernel}, machine)
         if not costs["feasible"].any():
-            raise self._nothing_launches(gemm, costs)
+            shape = " × ".join(str(sizes[side]) for side in "mnk")
+            raise InputError(f"No config can launch {shape} on {self._hardware.name}. For the smallest, {_why(costs)}.")
         return [configs[at] for at in _fastest(choices, costs, self._top)]
 
     def _dtypes(self, tensors: Mapping[str, Any]) -> tuple[str, str, str | None]:
@@ -87,23 +89,18 @@ class _Pruner:
     def _model_inputs(self, dtype_a: str, dtype_b: str, dtype_c: str | None) -> tuple[Gemm, Machine]:
         """Checked and looked up once for each set of types, since that takes longer than costing a shape."""
         table = gemms(1, 1, 1, dtype_a=dtype_a, dtype_b=dtype_b, dtype_c=dtype_c)
-        problem = build_problem(table, self._hardware, Gpu(), None, None, searching=False)
-        gemm = Gemm(**{name: number.values.astype(np.int64) for name, number in problem.columns.numbers.items()})
-        numbers = {name: np.asarray(number.values, float) for name, number in problem.figures.numbers.items()}
-        levels = self._hardware.levels
-        per_core = tuple(level.per_core for level in levels.values())
-        return gemm, Machine(tuple(levels), per_core, numbers | problem.figures.lists)
+        return model_inputs(table, self._hardware, Gpu())
 
-    def _nothing_launches(self, gemm: Gemm, costs: Mapping[str, Array]) -> InputError:
-        smallest = np.argmin(costs["required_shared_bytes"])
-        figures = {
-            "required_shared_bytes": costs["required_shared_bytes"][smallest],
-            "available_shared_bytes": np.max(costs["available_shared_bytes"]),
-        }
-        why = REASONS[costs["reason"][smallest] - 1].format(**figures)
-        return InputError(
-            f"No config can launch {gemm.m} × {gemm.n} × {gemm.k} on {self._hardware.name}. For the smallest, {why}."
-        )
+
+def _as_row(numbers: Mapping[str, NDArray[np.int64]]) -> dict[str, NDArray[np.float64]]:
+    return {name: values.reshape(1, -1).astype(np.float64) for name, values in numbers.items()}
+
+
+def _why(costs: Mapping[str, Array]) -> str:
+    """Why the config that needs the least shared memory cannot launch."""
+    required, available = costs["required_shared_bytes"], costs["available_shared_bytes"]
+    reason = REASONS[costs["reason"].flat[required.argmin()] - 1]
+    return reason.format(required_shared_bytes=int(required.min()), available_shared_bytes=int(available.max()))
 
 
 def _with_padded_rows(gemm: Gemm) -> Gemm:
@@ -115,7 +112,7 @@ def _with_padded_rows(gemm: Gemm) -> Gemm:
 def _fastest(choices: Mapping[str, NDArray[np.int64]], costs: Mapping[str, Array], top: int) -> list[int]:
     """The positions of the `top` distinct choices that launch, with their twins."""
     launchable = np.flatnonzero(costs["feasible"])
-    order = launchable[np.argsort(costs["time"][launchable], kind="stable")]
+    order = launchable[np.argsort(costs["time"][0, launchable], kind="stable")]
     twins: dict[tuple[int, ...], list[int]] = {}
     for at, *choice in np.stack([order, *(column[order] for column in choices.values())], axis=1).tolist():
         twins.setdefault(tuple(choice), []).append(at)
