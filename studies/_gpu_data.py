@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 from _study import ROOT
 
@@ -30,3 +31,21 @@ def public_timings(folder, name):
 def unfitted(name):
     """A shipped GPU with nominal constants."""
     return tc.load_hardware(name, {f"gpu.{table}": None for table in ("reuse", *KERNEL_TABLES)})
+
+
+def fitted_tables(hardware, names):
+    """The named tables under [gpu], and the note on where each came from."""
+    tables = {name: msgspec.to_builtins(getattr(hardware.gpu, name)) for name in names}
+    return tables, {name: hardware.estimates[f"gpu.{name}"] for name in names}
+
+
+def borrowed_tables(h100):
+    """The H100's physical constants. Its int8 entries stay behind: they describe an older GPU's kernels run on it."""
+    tables, notes = fitted_tables(h100, ("reuse", *KERNEL_TABLES))
+    for table in tables.values():
+        for name in ("calibrated", "correction"):
+            table.pop(name, None)
+        for entry in table.values():
+            if isinstance(entry, dict):
+                entry.pop("int8", None)
+    return tables, dict.fromkeys(notes, "As fitted for h100-sxm, without its correction")

@@ -17,6 +17,8 @@ from _gpu_data import (
     PUBLIC,
     PUBLIC_CREDIT,
     PUBLIC_SETS,
+    borrowed_tables,
+    fitted_tables,
     public_timings,
     timing_files,
     unfitted,
@@ -27,24 +29,6 @@ import tilecost as tc
 
 MARK = "# From here on, studies/_refit_gpu_specs.py writes this file.\n"
 BORROWERS = ("a100-80gb", "b200", "l40s", "mi300x", "rtx-4090", "v100")
-
-
-def fitted_tables(hardware, names):
-    """The named tables under [gpu], and the note on where each came from."""
-    tables = {name: msgspec.to_builtins(getattr(hardware.gpu, name)) for name in names}
-    return tables, {name: hardware.estimates[f"gpu.{name}"] for name in names}
-
-
-def borrowed_tables(h100):
-    """The H100's physical constants. Its int8 entries stay behind: they describe an older GPU's kernels run on it."""
-    tables, notes = fitted_tables(h100, ("reuse", *KERNEL_TABLES))
-    for table in tables.values():
-        for name in ("calibrated", "correction"):
-            table.pop(name, None)
-        for entry in table.values():
-            if isinstance(entry, dict):
-                entry.pop("int8", None)
-    return tables, dict.fromkeys(notes, "As fitted for h100-sxm, without its correction")
 
 
 def table_text(name, table):

@@ -22,10 +22,10 @@ from tilecost.models.gpu.schedule import Schedule, kernel_time, schedule_of
 from tilecost.models.gpu.traffic import Traffic
 
 FEWEST_SHAPES = 100  # with fewer, the starting correction stays
-STEPS_PER_WEIGHT = 8
+STEPS_PER_WEIGHT = 12
 PAIRS_PER_STEP = 256
-LEARNING_RATE = 0.01
-DECAY = 0.3  # towards the starting weights, over the number of shapes
+LEARNING_RATE = 0.005
+DECAY = 0.2  # towards the starting weights, over the number of shapes
 RANKING = 2.0  # the weight of an error between two configs of a shape, against an error in one time
 NOISE = 0.02
 LEAST_SPREAD = 0.1  # a feature that hardly varies is not magnified beyond this
@@ -68,7 +68,7 @@ def _examples(rows: pd.DataFrame, hardware: Hardware) -> Examples:
     traffic, terms = Traffic(Launch(block)), cost_terms(block, corrected=False)
     measured, spread_out = rows[["measured_time"]].to_numpy(), partial(np.broadcast_to, shape=block.m.shape)
     return Examples(
-        features=np.concatenate(features_of(block.kernel, traffic), axis=-1),
+        features=np.concatenate(features_of(block.kernel, traffic), axis=-2).swapaxes(-1, -2),
         demands=Demands(*(spread_out(demand / measured) for demand in block_demands(traffic))),
         schedule=Schedule(*map(spread_out, schedule_of(traffic.launch))),
         fixed=spread_out((terms["launch_time"] + terms["reduction_time"]) / measured),
@@ -91,19 +91,20 @@ def _random_start(network: Network, features: Array, generator: np.random.Genera
 
 
 def _pairs(rows: pd.DataFrame, steps: int, generator: np.random.Generator) -> Array:
-    """[step, 2, pair]: rows drawn by weight, each with a second of its shape. Rows are in order of shape."""
+    """For each step, rows drawn by weight and then a second of each one's shape. Rows are in order of shape."""
     ends = rows.weight.cumsum()
     starts = ends - rows.weight
     low = starts.groupby(rows.problem).transform("min").to_numpy()
     high = ends.groupby(rows.problem).transform("max").to_numpy()
     first = np.searchsorted(ends, generator.uniform(0, ends.iloc[-1], (steps, PAIRS_PER_STEP)))
     second = np.searchsorted(ends, generator.uniform(low[first], high[first]))
-    return np.stack([first, second], axis=1)
+    return np.concatenate([first, second], axis=1)
 
 
 def _loss(network: Network, weights: Array, batch: Examples) -> Array:
+    """The batch has its rows on the last axis."""
     factors = network_factors(jnp, network, weights, [batch.features])
-    errors = jnp.log(batch.fixed + kernel_time(jnp, batch.demands, batch.schedule, factors)).min(axis=-1)
+    errors = jnp.log(batch.fixed + kernel_time(jnp, batch.demands, batch.schedule, factors)).min(axis=0).reshape(2, -1)
     return jnp.hypot(errors, NOISE).mean() + RANKING * jnp.hypot(errors[0] - errors[1], NOISE).mean()
 
 
@@ -113,7 +114,7 @@ def _descend(network: Network, examples: Examples, pairs: Array, start: Array, a
 
     def step(state: tuple[Array, Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple[Array, Array, Array], None]:
         (weights, mean, square), (chosen, count) = state, inputs
-        batch = jax.tree.map(lambda array: array[chosen], examples)
+        batch = jax.tree.map(lambda array: jnp.moveaxis(array[chosen], 0, -1), examples)
         gradient = jax.grad(_loss, argnums=1)(network, weights, batch) + decay * (weights - anchor)
         mean = 0.9 * mean + 0.1 * gradient
         square = 0.99 * square + 0.01 * gradient**2

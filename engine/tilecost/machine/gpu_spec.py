@@ -31,7 +31,7 @@ class Network(NamedTuple):
 
 
 LIBRARY_NETWORK = Network(features=20, hidden=16, outputs=5)
-TRITON_NETWORK = Network(features=36, hidden=24, outputs=5)
+TRITON_NETWORK = Network(features=36, hidden=16, outputs=5)
 
 
 class CacheReuse(Section, frozen=True, kw_only=True):

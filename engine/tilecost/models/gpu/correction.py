@@ -1,7 +1,7 @@
 """The fitted correction: a small network that scales each group of demands by a bounded factor.
 
-Its features are dimensionless and bounded, and none depends on a bandwidth or the clock. So it stays tame far from the
-timings that it was fitted to, and a faster memory still never slows a kernel.
+Its features are dimensionless and bounded, and none depends on a rate, the cache's size or SMs that stay idle. So it
+stays tame far from the timings that it was fitted to, and more of those never slows a kernel.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from functools import cache, partial
 from types import ModuleType
 
 from tilecost.machine.gpu_spec import LIBRARY_NETWORK, TRITON_NETWORK, Network
-from tilecost.models.arithmetic import ceil_div, pick
+from tilecost.models.arithmetic import ceil_div, hold, pick
 from tilecost.models.base import Array
 from tilecost.models.gpu import grid_formulas
 from tilecost.models.gpu.block import LINE_BYTES, VECTOR_BYTES, WARPGROUP_ROWS, WARPS_PER_GROUP, Block
@@ -17,7 +17,7 @@ from tilecost.models.gpu.kernels import KERNELS, LIBRARY, section_of
 from tilecost.models.gpu.schedule import Factors
 from tilecost.models.gpu.traffic import Traffic
 
-LARGEST_FACTOR = 2.0  # and the smallest is its inverse
+REACH = 0.35  # factors stay between (1 − REACH)² and (1 + REACH)²
 
 
 def network_of(kernel: int) -> Network:
@@ -26,12 +26,12 @@ def network_of(kernel: int) -> Network:
 
 
 def features_of(kernel: int, traffic: Traffic) -> list[Array]:
-    """A kernel's features on a last axis, grouped by what they vary with so that each group stays small."""
+    """A kernel's features, stacked on the axis before the last and grouped by what they vary with."""
     if kernel == LIBRARY:
         groups = [_gemm_features(traffic) + _library_features(traffic.block)]
     else:
         groups = [_gemm_features(traffic), _config_features(traffic.block), _launch_features(traffic)]
-    return [traffic.xp.stack(traffic.xp.broadcast_arrays(*group), axis=-1) for group in groups]
+    return [traffic.xp.stack(traffic.xp.broadcast_arrays(*group), axis=-2) for group in groups]
 
 
 def fitted_factors(traffic: Traffic) -> Factors:
@@ -60,27 +60,27 @@ def layers(network: Network, weights: Array) -> tuple[Array, Array]:
 def network_factors(xp: ModuleType, network: Network, weights: Array, groups: Sequence[Array]) -> Factors:
     """The network's factors for these features. Zero weights give factors of exactly 1."""
     hidden, output = layers(network, weights)
-    signal, first = hidden[-1], 0
+    signal, first = hidden[-1, :, None], 0
     for group in groups:
-        signal = signal + _product(group, hidden[first : first + group.shape[-1]])
-        first += group.shape[-1]
-    score = _softsign(_product(_softsign(signal), output[:-1]) + output[-1])
-    reach = (LARGEST_FACTOR - 1) / (LARGEST_FACTOR + 1)
-    factors = (1 + reach * score) / (1 - reach * score)
-    return Factors(*(factors[..., position] for position in range(network.outputs)))
+        signal = signal + _weighed(xp, hidden[first : first + group.shape[-2]], group)
+        first += group.shape[-2]
+    score = _saturated(xp, _weighed(xp, output[:-1], _saturated(xp, signal)) + output[-1, :, None])
+    factors = hold(xp, (1 + REACH * score) ** 2)
+    return Factors(*(factors[..., position, :] for position in range(network.outputs)))
 
 
 def _gemm_features(traffic: Traffic) -> list[Array]:
+    """Sizes are relative to those of a middling GEMM."""
     xp, block = traffic.xp, traffic.block
-    gemm, machine = block.gemm, block.machine
-    sm_tiles = gemm.batch * (gemm.m / 128) * (gemm.n / 128) / machine["cores"]
+    gemm = block.gemm
+    outputs = 1.0 * gemm.batch * gemm.m * gemm.n
     return [
         _size(xp, gemm.m / 256),
         _size(xp, gemm.n / 2048),
         _size(xp, gemm.k * block.input_bits / (2048 * 16)),
-        _size(xp, sm_tiles),
-        _size(xp, sm_tiles * gemm.k / 16384),  # long launches run into the power limit
-        _size(xp, traffic.compulsory / traffic.usable_cache),
+        _size(xp, outputs / 2**21),
+        _size(xp, outputs * gemm.k / 2**35),  # long launches run into the power limit
+        _size(xp, traffic.compulsory / 2**25),
         _size(xp, traffic.c / (traffic.a + traffic.b)),
         block.input_alignment / LINE_BYTES,
         block.output_alignment / LINE_BYTES,
@@ -103,7 +103,7 @@ def _library_features(block: Block) -> list[Array]:
         _size(xp, gemm.k / 256),
         gemm.m / (128 * tiles_m),
         gemm.n / (128 * tiles_n),
-        tiles / (sms * ceil_div(xp, tiles, sms)),
+        tiles / (xp.minimum(tiles, sms) * ceil_div(xp, tiles, sms)),
     ]
 
 
@@ -138,9 +138,9 @@ def _launch_features(traffic: Traffic) -> list[Array]:
         1 / block.per_sm,
         1 / launch.waves,
         1 / launch.on_busiest_sm,
-        launch.blocks / (launch.on_busiest_sm * launch.sms),
-        launch.tail_blocks / launch.slots,
-        (traffic.compulsory + traffic.rereads) / (traffic.compulsory + traffic.cache_reads),
+        launch.blocks / (launch.on_busiest_sm * traffic.xp.minimum(launch.blocks, launch.sms)),
+        launch.tail_blocks / launch.running,
+        launch.blocks / (128 + launch.blocks),
     ]
 
 
@@ -149,9 +149,12 @@ def _size(xp: ModuleType, ratio: Array) -> Array:
     return 1 - 1 / (1 + xp.sqrt(ratio))
 
 
-def _softsign(value: Array) -> Array:
-    return value / (1 + abs(value))
+def _saturated(xp: ModuleType, value: Array) -> Array:
+    """An S-curve from −1 to 1 with a continuous slope. It needs no division, which would be most of the cost."""
+    clipped = xp.clip(value, -2, 2)
+    return clipped * (1 - 0.25 * abs(clipped))
 
 
-def _product(rows: Array, matrix: Array) -> Array:
-    return (rows.reshape(-1, rows.shape[-1]) @ matrix).reshape(*rows.shape[:-1], -1)
+def _weighed(xp: ModuleType, layer: Array, inputs: Array) -> Array:
+    """A small product for each GEMM stays in a CPU's cache, and is twice as quick as one large product."""
+    return hold(xp, xp.broadcast_to(layer.T, (*inputs.shape[:-2], *layer.T.shape)) @ hold(xp, inputs))

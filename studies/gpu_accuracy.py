@@ -1,0 +1,151 @@
+"""How well does the model `gpu` predict measured times, and pick configs, on shapes that it was not fitted to?
+
+The H100's figures are from five-fold cross-validation that starts from nominal constants and leaves out whole shapes
+and model families. The H200's Triton figures use the shipped spec: H100 constants and the H200's datasheet. The public
+sets, if present, are cross-validated from the H100's physical constants. The full run takes some minutes.
+"""
+
+import warnings
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from _gpu_data import COUNTERS, DATA, PUBLIC, PUBLIC_SETS, borrowed_tables, public_timings, timing_files, unfitted
+from _study import Study
+
+import tilecost as tc
+from tilecost.analysis.calibration_constants import fit_cache_reuse
+from tilecost.analysis.calibration_sample import predicted_times
+from tilecost.analysis.calibration_scores import NEAR_BEST, selection_efficiency, slowdowns, time_error
+from tilecost.analysis.calibration_timings import AXIS_COLUMNS, TILE_COLUMNS, fold_numbers, read_counters, read_timings
+from tilecost.models.gpu import Gpu
+from tilecost.plots.style import MUTED, dots, series
+
+study = Study(__doc__, public=PUBLIC)
+warnings.filterwarnings("ignore", ".*above the roof")
+FOLDS = study.size(5, 2)
+TRITON = ("triton-pointer", "triton-tma")
+TOPS = (1, 2, 3, 5, 8, 12, 20)
+
+
+def report(title, cases):
+    """Print the scores of each case's rows, with and without the correction."""
+    print(f"\n{title:44} shapes    error  top-1  top-5    physics alone")
+    for name, rows in cases.items():
+        cells = [
+            f"{time_error(rows, column):7.1%}"
+            + "".join(f"{selection_efficiency(rows, column, top):7.3f}" for top in (1, 5))
+            for column in ("predicted_time", "physical_time")
+        ]
+        print(f"  {name:42} {rows.problem.nunique():6}  {' '.join(cells)}".replace("nan", "  -"))
+
+
+def full_lists(rows):
+    """Those of the 374 configs, for the shapes that were timed on all of them."""
+    plain = rows[(rows.split_k == 1) & (rows.group_m == 8) & (rows.block_m > 0)]
+    plain = plain.drop_duplicates(["kernel", "problem", *AXIS_COLUMNS])
+    return plain[plain.groupby(["kernel", "problem"]).m.transform("size") == study.size(374, 122)]
+
+
+def with_any(rows, condition):
+    """The rows of each shape that has one which meets `condition`."""
+    return rows[condition.groupby([rows.kernel, rows.problem]).transform("any")]
+
+
+def is_unaligned(rows):
+    return (rows.n % 16 > 0) | (rows.k % 16 > 0)
+
+
+def library_cases(rows):
+    kinds = np.select([rows.batch > 1, is_unaligned(rows)], ["bf16, batched", "bf16, unaligned"], rows.dtype_a)
+    return dict(list(rows.groupby(kinds)))
+
+
+def timings(device):
+    """Our files, or under --small a few shapes of the wide ones."""
+    if not study.small:
+        return timing_files(device)
+    rows = read_timings([DATA / f"{device}_{kernel}_times.csv" for kernel in ("pointer", "tma")], None, None)
+    return rows[(rows.problem < 5) & ((rows.block_k == 64) | (rows.block_k == 0))]
+
+
+def as_shipped(rows, hardware):
+    """The rows with the times that a spec gives as it stands."""
+    models = {"predicted_time": Gpu(), "physical_time": Gpu(correction=False)}
+    return rows.assign(**{name: predicted_times(rows, hardware, model).time for name, model in models.items()})
+
+
+def counter_errors():
+    """Each launch against its counters, with cache reuse fitted to the other folds."""
+    launches, counted = read_counters(COUNTERS, None), pd.read_csv(COUNTERS)
+    fold = fold_numbers(launches, FOLDS, families=False)
+    for number in range(FOLDS):
+        gemms = tc.read_gemms(counted[fold == number])
+        space = {name: gemms[name] for name in (*TILE_COLUMNS, "group_m")} | {"kernel": "triton-tma"}
+        hardware = fit_cache_reuse(launches[fold != number], unfitted("h100-sxm"))
+        costs = tc.evaluate(gemms, hardware, model="gpu", space=space, backend="numpy")
+        names = ["sm_read_bytes", "blocks_per_sm", "dram_read_bytes"]
+        yield (costs[names].to_dataframe()[names].to_numpy() / counted[fold == number][names] - 1).abs()
+
+
+def draw_times(ax, rows, title):
+    near = rows[slowdowns(rows) <= NEAR_BEST]
+    ax.scatter(near.measured_time * 1e6, near.predicted_time * 1e6, linewidths=0, **dots(len(near)))
+    ax.axline((10, 10), (100, 100), color=MUTED, linewidth=0.8)
+    ax.set(xscale="log", yscale="log", xlabel="measured (µs)", ylabel="predicted (µs)", aspect="equal")
+    ax.set_title(f"{title}: {time_error(rows, 'predicted_time'):.1%} mean error")
+
+
+h100 = timings("h100")
+start = fit_cache_reuse(read_counters(COUNTERS, None), unfitted("h100-sxm"))
+by_kernel = {
+    kernel: tc.calibrate(h100, start, kernel=kernel, folds=FOLDS, families=True).predictions for kernel in TRITON
+}
+h200 = read_timings(timings("h200"), None, None)
+h200 = {kernel: as_shipped(h200[h200.kernel == kernel], tc.load_hardware("h200")) for kernel in TRITON}
+
+lists = {f"H100, {kernel}": full_lists(by_kernel[kernel]) for kernel in TRITON}
+lists |= {f"H200, {kernel}": full_lists(rows) for kernel, rows in h200.items()}
+report("Among the 374 configs", lists)
+others = {}
+for kernel in TRITON:
+    rows = by_kernel[kernel]
+    others[f"H100, {kernel}, split k"] = with_any(rows, rows.split_k > 1)
+    others[f"H200, {kernel}, split k"] = with_any(h200[kernel], h200[kernel].split_k > 1)
+    others[f"H100, {kernel}, group_m"] = with_any(rows, rows.group_m != 8)
+    others[f"H100, {kernel}, fp8 and tf32"] = rows[rows.dtype_a != "bf16"]
+    others[f"H100, {kernel}, unaligned"] = rows[is_unaligned(rows)]
+report("Among shorter lists", {name: rows for name, rows in others.items() if len(rows)})
+
+# The library's labels are kinds of GEMM, such as "unaligned", so only its shapes can be left out.
+library = tc.calibrate(h100, start, kernel="library", folds=FOLDS).predictions
+cases = {f"H100, {kind}": rows for kind, rows in library_cases(library).items()}
+for name in PUBLIC_SETS if study.args.public.is_dir() and not study.small else ():
+    borrowing = tc.load_hardware(unfitted(name), {"gpu": borrowed_tables(tc.load_hardware("h100-sxm"))[0]})
+    cases[f"{name}, public bf16 set"] = tc.calibrate(public_timings(study.args.public, name), borrowing).predictions
+report("The library's optimum against cuBLAS", cases)
+
+errors = pd.concat(counter_errors())
+print(f"\nAgainst the counters of {len(errors)} launches")
+for name, error in errors.items():
+    print(
+        f"  {name:16} exact on {(error == 0).mean():4.0%}, mean error {error.mean():5.1%}, median {error.median():5.1%}"
+    )
+
+figure, axes = plt.subplots(1, 3, figsize=(13, 4.6))
+for ax, kernel in zip(axes, TRITON, strict=False):
+    draw_times(ax, lists[f"H100, {kernel}"], kernel)
+draw_times(axes[2], library, "cuBLAS, all types")
+figure.suptitle("An H100, on shapes left out of the fit")
+study.save(figure, "gpu_predicted_times")
+
+_, ax = plt.subplots(figsize=(8, 4.6))
+for position, (name, rows) in enumerate(lists.items()):
+    look = series(position)
+    ax.plot(TOPS, [selection_efficiency(rows, "predicted_time", top) for top in TOPS], label=name, **look)
+    ax.plot(TOPS, [selection_efficiency(rows, "physical_time", top) for top in TOPS], alpha=0.3, **look)
+ax.set(xscale="log", xlabel="k, the predicted fastest of 374 configs that are tried", ylabel="selection efficiency")
+ax.set_xticks(TOPS, map(str, TOPS))
+ax.minorticks_off()
+ax.legend(title="faint: without the correction")
+study.save(ax, "gpu_selection_efficiency")

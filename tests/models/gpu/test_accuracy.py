@@ -1,0 +1,47 @@
+"""The shipped specs against measured times. Only the H200's Triton times were left out of their fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tilecost as tc
+
+
+def library_errors(gemms, hardware):
+    best = tc.optimize(gemms, hardware, model="gpu", backend="numpy")
+    return np.abs(best.time.values / gemms.measured_time.values - 1)
+
+
+@pytest.mark.parametrize("kernel", ["pointer", "tma"])
+@pytest.mark.parametrize(("prefix", "hardware", "error"), [("h100_more", "h100-sxm", 0.045), ("h200", "h200", 0.06)])
+def test_triton_configs_are_ranked_and_timed(data, prefix, hardware, error, kernel):
+    rows = pd.read_csv(data / f"{prefix}_{kernel}_times.csv")
+    measured = 1e-6 * rows.filter(regex=r"^c\d").to_numpy()
+    gemms, space = tc.gemms(rows.m, rows.n, rows.k), {"kernel": f"triton-{kernel}"}
+    predicted = tc.evaluate(gemms, hardware, model="gpu", space=space, outputs=[], backend="numpy").time.values
+    slowdown = measured / measured.min(axis=1, keepdims=True)
+    picked = np.take_along_axis(slowdown, predicted.argsort(axis=1), axis=1)
+    assert np.exp(-np.log(picked[:, 0]).mean()) > 0.97
+    assert np.exp(-np.log(picked[:, :5].min(axis=1)).mean()) > 0.99
+    assert np.abs(predicted / measured - 1)[slowdown <= 1.5].mean() < error
+
+
+@pytest.mark.parametrize("hardware", ["h100-sxm", "h200"])
+def test_split_k_is_timed(data, cost_rows, hardware):
+    rows = pd.read_csv(data / f"{hardware[:4]}_split_k.csv").query("split_k > 1").iloc[::10]
+    assert np.abs(cost_rows(rows, hardware).time.values * 1e6 / rows.microseconds - 1).mean() < 0.08
+
+
+def test_the_library_optimum_matches_cublas(data):
+    rows = pd.read_csv(data / "h100_cublas.csv")
+    errors = pd.Series(library_errors(tc.read_gemms(rows), "h100-sxm")).groupby([rows.name, rows["dtype"]]).mean()
+    assert len(errors) == 7
+    assert errors.max() < 0.1
+    plain = pd.read_csv(data / "h100_tma_times.csv", usecols=["m", "n", "k", "cublas"])
+    assert library_errors(tc.read_gemms(plain.rename(columns={"cublas": "time_us"})), "h100-sxm").mean() < 0.06
+
+
+@pytest.mark.parametrize("hardware", ["a100-80gb", "h200", "b200"])
+def test_the_library_optimum_matches_the_public_sets(shared, hardware):
+    rows = pd.read_csv(shared(f"measurements/public/aiconfigurator_{hardware[:4]}.csv")).query("dtype == 'bf16'")
+    assert library_errors(tc.read_gemms(rows.iloc[::7]), hardware).mean() < 0.07
