@@ -11,7 +11,7 @@ ENOUGH = 1.1
 study = Study(__doc__)
 gemms = tc.transformer_gemms("llama-3-8b", tokens=[1, 128, 2048, 16384])
 capacities = 2 ** np.arange(15, 31, study.size(1, 3))
-curves = tc.analysis.buffer_curves(gemms, "tpu-v5e", capacities, progress=False)
+curves = tc.analysis.buffer_curves(gemms, "tpu-v5e", capacities, backend="numpy", progress=False)
 
 passes = tc.analysis.totals(curves)
 for tokens in passes.tokens.values:

@@ -19,7 +19,7 @@ results = {}
 figure, axes = plt.subplots(2, 2, figsize=(11.5, 7), sharey="row")
 for row, (phase, (tokens, gemms)) in zip(axes, phases.items(), strict=True):
     for ax, hardware in zip(row, ("a100-80gb", "tpu-v5e"), strict=True):
-        best = results[phase, hardware] = tc.optimize(gemms, hardware, progress=False)
+        best = results[phase, hardware] = tc.optimize(gemms, hardware, backend="numpy", progress=False)
         total = tc.analysis.totals(best)
         layers = tc.analysis.totals(best, by="layer").time_share.to_series()
         seconds = total.time.item()

@@ -10,7 +10,9 @@ study = Study(__doc__)
 gemm = tc.gemms(2048, 14336, 4096)
 sides = np.unique(16 * np.geomspace(1, 256, study.size(33, 5)).round())
 space = {"sram_m": sides, "sram_n": sides, "sram_k": [128, 512, 4096], "dataflow": "ws"}
-costs = tc.evaluate(gemm, NPU, space=space, outputs=["time", "dram_bytes", "sram_needed_bytes"], progress=False)
+costs = tc.evaluate(
+    gemm, NPU, space=space, outputs=["time", "dram_bytes", "sram_needed_bytes"], backend="numpy", progress=False
+)
 
 times = costs.time.values[costs.feasible.values]
 print(f"{len(times):,} of {costs.time.size:,} mappings fit. The best takes {times.min() * 1e3:.2f} ms.")

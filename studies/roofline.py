@@ -6,7 +6,7 @@ import tilecost as tc
 
 study = Study(__doc__)
 gemms = tc.transformer_gemms("llama-3-8b", tokens=[1, 16, 128, 2048])
-best = tc.optimize(gemms, "a100-80gb", progress=False)
+best = tc.optimize(gemms, "a100-80gb", backend="numpy", progress=False)
 
 passes = tc.analysis.totals(best)
 by_limit = tc.analysis.totals(best, by="bound")

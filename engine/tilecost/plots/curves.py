@@ -73,11 +73,11 @@ def _mark_specified_capacity(ax: Axes, curves: xr.Dataset) -> None:
 
 
 @style.styled
-def staircase(result: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """Time against the one side in which the GEMMs differ, with its cliffs and a band for each count of waves."""
+def staircase(result: xr.Dataset, ax: Axes | None = None, *, threshold: float = 0.05) -> Axes:
+    """Time against the one side in which the GEMMs differ, with its `cliffs` and a band for each count of waves."""
     result, side = along_one_side(only_dims(per_gemm(result, "staircase"), ["gemm"], "staircase"))
     sizes, times = result[side].values, numeric(result, "time").values
-    found = cliffs(result).sortby("jump", ascending=False)
+    found = cliffs(result, threshold=threshold).sortby("jump", ascending=False)
 
     ax = style.axes_for(ax, (8.0, 4.6))
     marker = "o" if len(sizes) <= 60 else None

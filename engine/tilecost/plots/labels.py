@@ -7,14 +7,15 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.text import Text
-from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
 
 from tilecost.plots.style import INK, MUTED, Look, plain
 
 _DIRECTIONS = ((1, 0), (1, -1), (0, -1), (1, 1), (0, 1), (-1, 0), (-1, 1), (-1, -1))
 _DISTANCES = (6, 13, 23, 35)  # points
 _MARKER_PIXELS = 4
+_CLUSTER_PIXELS = 18
 _LABEL_LETTERS = 36
 
 
@@ -53,13 +54,13 @@ class Labeller:
             engine.execute(figure.figure)
         self.ax = ax
         centres = ax.transData.transform(np.reshape(markers, (-1, 2)).astype(float))
-        self.taken = [Bbox([centre, centre]).padded(_MARKER_PIXELS) for centre in centres]
+        self.taken = np.stack([centres - _MARKER_PIXELS, centres + _MARKER_PIXELS], axis=1)  # each box's two corners
 
     def avoid_line(self, xs: ArrayLike, ys: ArrayLike, per_segment: int = 150) -> None:
         """Keep later labels off the straight segments through these points."""
         corners = self.ax.transData.transform(np.column_stack([xs, ys]))
         along = np.linspace(corners[:-1], corners[1:], per_segment).reshape(-1, 2)
-        self.taken += [Bbox([point, point]).padded(0.5) for point in along]
+        self.taken = np.concatenate([self.taken, np.stack([along - 0.5, along + 0.5], axis=1)])
 
     def place(self, text: str, places: Iterable[Look], *, always: bool = False) -> None:
         """Write at the first free one of `places`, keywords of `annotate`. With `always`, fall back on the first."""
@@ -69,8 +70,9 @@ class Labeller:
             trial = self._annotate(text, place | {"arrowprops": None})  # the words alone, without any leader line
             box = trial.get_window_extent().padded(1.5)
             trial.remove()
-            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(self.taken):
-                self.taken.append(box)
+            covers = ((box.min < self.taken[:, 1]) & (self.taken[:, 0] < box.max)).all(axis=1).any()
+            if frame.contains(*box.min) and frame.contains(*box.max) and not covers:
+                self.taken = np.concatenate([self.taken, [box.get_points()]])
                 self._annotate(text, place)
                 return
         if always:
@@ -79,12 +81,12 @@ class Labeller:
     def name_points(self, points: Sequence[Any], names: Sequence[str]) -> None:
         """Write each name beside its point. Points that touch share a label, and one with no room is left out."""
         pixels = self.ax.transData.transform(np.reshape(points, (-1, 2)))
-        clusters: dict[int, list[str]] = {}
-        for at, name in enumerate(names):
-            near = (first for first in clusters if np.hypot(*(pixels[first] - pixels[at])) < 3 * _MARKER_PIXELS)
-            clusters.setdefault(next(near, at), []).append(name)
-        for first, members in clusters.items():
-            self.place(_listed(list(dict.fromkeys(members))), _around(tuple(points[first])))
+        near = np.linalg.norm(pixels[:, None] - pixels, axis=-1) < _CLUSTER_PIXELS
+        cluster = connected_components(near)[1]
+        for number in sorted(set(cluster), key=lambda number: -pixels[cluster == number, 1].max()):
+            members = np.flatnonzero(cluster == number)
+            central = members[np.linalg.norm(pixels[members] - pixels[members].mean(axis=0), axis=1).argmin()]
+            self.place(_listed(list(dict.fromkeys(names[at] for at in members))), _around(tuple(points[central])))
 
     def _annotate(self, text: str, place: Look) -> Text:
         options: Look = {"textcoords": "offset points", "fontsize": 8, "color": INK} | place

@@ -114,6 +114,7 @@ def _label_cells(axis: Axis, values: NDArray[Any], name: str) -> None:
     if values.dtype.kind == "i" and len(values) > _MOST_TICKS:
         powers_of_two = np.flatnonzero(np.bitwise_count(values) == 1)
         evenly_spread = len(powers_of_two) > 4 and np.diff(powers_of_two).max() <= len(values) / 5
+        powers_of_two = powers_of_two[np.diff(powers_of_two, append=2 * len(values)) > len(values) / 20]
         shown = powers_of_two if evenly_spread else shown
     words = [f"{value:.3g}" if values.dtype.kind == "f" else style.plain(value, 12) for value in values[shown]]
     axis.set_ticks(shown, words)

@@ -61,7 +61,7 @@ def draw_roofs(
 
 
 def caption_roofs(labeller: Labeller, roofs: list[Roof]) -> None:
-    """Write each datasheet roof's figure along it, and keep later labels off every roof."""
+    """Write each datasheet roof's figure along it, and keep later labels off the roofs."""
     # A caption lies along its roof, so it can only be asked to avoid roofs of the other direction.
     for flat in (True, False):
         parallel = [roof for roof in roofs if roof.flat == flat]
@@ -69,7 +69,8 @@ def caption_roofs(labeller: Labeller, roofs: list[Roof]) -> None:
             if not roof.achievable:
                 labeller.place(roof.caption, _along(labeller.ax, roof), always=True)
         for roof in parallel:
-            labeller.avoid_line(roof.xs, roof.ys)
+            if flat or not roof.achievable:  # points sit on the achievable slope, and need the room beside it
+                labeller.avoid_line(roof.xs, roof.ys)
 
 
 def _roofs(ax: Axes, hardware: Hardware, dtypes: list[str], levels: list[str], level: str) -> Iterator[Roof]:

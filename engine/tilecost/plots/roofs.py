@@ -60,14 +60,14 @@ def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram",
 
 def _grouping(result: xr.Dataset, by: str | None, **derived: xr.Variable) -> tuple[str, xr.Variable]:
     """The name and values of what sets the markers."""
-    known = {**result.variables, **derived}
+    known = {str(name): variable for name, variable in result.variables.items()} | derived
     if by is None:
         counts = {name: len(np.unique(known.get(name, 0))) for name in ("machine", "tokens", "dtype")}
         varying = [name for name, count in counts.items() if 1 < count <= _MOST_SERIES]
         in_words = "bound" in result and result["bound"].dtype.kind in "UO"
         by = varying[0] if varying else "bound" if in_words else "dtype"
     if by not in known:
-        raise unknown_name("column", by, map(str, known), place="by")
+        raise unknown_name("column", by, known, place="by")
     return by, known[by]
 
 
