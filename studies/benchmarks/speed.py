@@ -29,7 +29,7 @@ CASES = [
     ("deepflow", "deepflow-a100", {}, 3, 8192, 1_000_000),
     ("loopnest", "tpu-v5e", {}, 6, 65536, 1_000_000),
     ("loopnest", "a100-80gb", {}, 36, 4096, 100_000),
-    ("gpu", "h100-sxm", {"kernel": "triton-tma"}, 374, 16384, 1_000_000),
+    ("gpu", "h100-sxm", {"kernel": "triton-pointer"}, 374, 16384, 1_000_000),
 ]
 
 

@@ -139,7 +139,7 @@ class Model:
         """Facts about a run that results carry as attributes."""
         return {}
 
-    def tie_breakers(self, hardware: Hardware) -> Sequence[str]:
+    def tie_breakers(self, hardware: Hardware, choice: Mapping[str, Array]) -> Sequence[str]:
         """The outputs that settle a tie, in order: by default each level's traffic, outermost first."""
         outputs = self.outputs(hardware)
         return [f"{level}_bytes" for level in hardware.levels if f"{level}_bytes" in outputs]

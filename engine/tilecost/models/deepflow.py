@@ -64,6 +64,7 @@ class DeepFlow(Model):
         return {
             **{f"{side}.{field}": term for side, cut in cuts.items() for field, term in cut.items()},
             **{f"{name}.seconds_per_byte": seconds_per_byte(machine, name) for name in LEVELS},
+            "core_share": 1 / machine["cores"],
             "array_bytes": array_bytes,
             "array_time": xp.where(xp.isnan(array_time), 0, array_time),  # a spec with no such figure sets no limit
             "compute_time": _flops(gemm) / (2 * macs_per_second * machine["array.achievable_fraction"]),
@@ -84,12 +85,15 @@ class DeepFlow(Model):
                 " Use deepflow-a100 or deepflow-h100, or the loopnest model."
             )
 
-    def tie_breakers(self, hardware: Hardware) -> Sequence[str]:
-        return ["traffic_norm"] if self.ties == "upstream" else [f"{name}_bytes" for name in reversed(_RESOURCES)]
+    def tie_breakers(self, hardware: Hardware, choice: Mapping[str, Array]) -> Sequence[str]:
+        if self.ties == "upstream":
+            return ["traffic_norm"]
+        only_dataflow_moves = ["array_bytes"] if choice["dataflow"].size > 1 else []
+        return [*super().tie_breakers(hardware, choice), *only_dataflow_moves]
 
     def tie_tolerance(self) -> float:
         # Upstream asks for equality; a few ulps allow for a compiler's reordering.
-        return 1e-15 if self.ties == "upstream" else super().tie_tolerance()
+        return 4e-15 if self.ties == "upstream" else super().tie_tolerance()
 
     def identity(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Sequence[Array]:
         sides = dict(zip(SIDES, _cuts(choice), strict=True))
@@ -109,6 +113,7 @@ class _Cut(NamedTuple):
     l2_tiles: Array
     l1_tiles: Array  # every L2 tile is charged in full, edge tiles too
     whole_l2_tiles: Array
+    l2_tile_share: Array  # 1 / l2_tiles
 
 
 def _cut(xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], side: str) -> _Cut:
@@ -116,7 +121,7 @@ def _cut(xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], side: str) -> 
     l2 = xp.minimum(choice[f"l2_{side}"], extent)
     l1 = xp.minimum(choice[f"l1_{side}"], l2)
     l2_tiles = ceil_div(xp, extent, l2)
-    return _Cut(l2, l1, l2_tiles, l2_tiles * ceil_div(xp, l2, l1), floor_div(xp, extent, l2))
+    return _Cut(l2, l1, l2_tiles, l2_tiles * ceil_div(xp, l2, l1), floor_div(xp, extent, l2), 1 / l2_tiles)
 
 
 def _cuts(choice: Mapping[str, Array]) -> list[_Cut]:
@@ -185,7 +190,7 @@ def _add_time(terms: Terms, xp: ModuleType, choice: Mapping[str, Array], machine
     def level_time(name: str) -> Array:
         seconds = terms[f"{name}_bytes"] * choice[f"{name}.seconds_per_byte"]
         if name == "l1":  # upstream shares it among the busy cores, although the bandwidth is already chip-wide
-            seconds = seconds / xp.minimum(machine["cores"], m.l2_tiles * n.l2_tiles * k.l2_tiles)
+            seconds = seconds * xp.maximum(choice["core_share"], m.l2_tile_share * n.l2_tile_share * k.l2_tile_share)
         return xp.where(seconds > choice["compute_time"], seconds + machine[f"{name}.latency_seconds"], 0)
 
     limit = cache(lambda: largest(xp, [choice["compute_time"], choice["array_time"], *map(level_time, _RESOURCES[1:])]))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
 from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ from tilecost.models.base import Array
 
 State = TypeVar("State")
 Kernel = Callable[["Backend", Any, Any], Any]  # (backend, static settings, arrays) -> arrays
+
+ONE_CORE = ContextVar("one_core", default=False)  # set where something else keeps the other cores busy
 
 
 class Backend:
@@ -45,13 +48,13 @@ class Backend:
         return array[(slice(None),) * axis + (slice(start, start + size),)]
 
     def least(self, running: Array, keys: Sequence[Array]) -> list[Array]:
-        """Along axis 1, the keys of the lexicographically least entry that is `running`; infinite if none is."""
+        """In each row, the keys of the lexicographically least entry that is `running`; infinite if none is."""
         least = []
         for key in keys:
             contending = hold(self.xp, self.xp.where(running, key, np.inf))
-            least.append(contending.min(axis=1))
-            running = (contending == least[-1][:, None]) & (contending < np.inf)
-        return least
+            least.append(contending.min(axis=tuple(range(1, running.ndim)), keepdims=True))
+            running = (contending == least[-1]) & (contending < np.inf)
+        return [key.ravel() for key in least]
 
     def lesser(self, first: Sequence[Array], second: Sequence[Array]) -> list[Array]:
         """The elementwise lexicographic minimum of two lists of keys."""
@@ -120,7 +123,7 @@ class Jax(Backend):
             return super().least(running, keys)
         # One fused pass spares a GPU's memory; a CPU would not vectorize it.
         contending = [self.xp.where(running, key, np.inf) for key in keys]
-        return list(self.jax.lax.reduce(contending, [np.float64(np.inf)] * len(keys), self.lesser, (1,)))
+        return list(self.jax.lax.reduce(contending, [np.inf] * len(keys), self.lesser, range(1, running.ndim)))
 
     def write(self, array: Array, start: Array, values: Array, axis: int = 0) -> Array:
         return self.jax.lax.dynamic_update_slice_in_dim(array, values, start, axis)
@@ -134,8 +137,9 @@ class Jax(Backend):
 
 
 def compiler_options(platform: str) -> dict[str, str] | None:
-    """On a CPU, JAX 0.10 drops optimization barriers before it fuses, unless that pass is off."""
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if platform == "cpu" else None
+    """Two passes hurt on a CPU: one drops barriers before fusion, and one adds many kernels to compile for no gain."""
+    passes = "cse_barrier_expander,while-loop-invariant-code-motion"
+    return {"xla_disable_hlo_passes": passes} if platform == "cpu" else None
 
 
 _BACKENDS = {"jax": cache(Jax), "numpy": cache(Backend)}
@@ -148,4 +152,6 @@ def find_backend(name: str) -> Backend:
 
 
 def _cores() -> int:
+    if ONE_CORE.get():
+        return 1
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -48,6 +48,8 @@ def distinct_rows(columns: list[NDArray[Any]]) -> tuple[NDArray[np.intp], NDArra
             key, column, least = pd.factorize(key)[0], pd.factorize(column)[0], 0
             span = width = len(key)
         key, span = key * width + (column - least), span * width
+    if np.diff(np.sort(key)).all():  # sorting shows that there are no repeats sooner than hashing does
+        return np.arange(len(key)), np.arange(len(key))
     position, distinct = pd.factorize(key)
     chosen = np.empty(len(distinct), np.intp)
     chosen[position] = np.arange(len(key))

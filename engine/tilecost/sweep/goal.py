@@ -35,4 +35,5 @@ def checked_goal(problem: Problem, objective: str, maximize: bool, top: int | No
     if places.ndim or places > MOST_PLACES:
         raise InputError(f"top is {top}. Give one number up to {MOST_PLACES}, or use evaluate for every candidate.")
     tolerance = 0.0 if numeric[objective].count else model.tie_tolerance()
-    return Goal(objective, bool(maximize), tolerance, tuple(model.tie_breakers(problem.hardware)), int(places))
+    tie_breakers = model.tie_breakers(problem.hardware, {name: axis.values for name, axis in problem.choice.items()})
+    return Goal(objective, bool(maximize), tolerance, tuple(tie_breakers), int(places))

@@ -43,6 +43,15 @@ def dims_of(arrays: Iterable[Labelled]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(dim for array in arrays for dim in array.dims))
 
 
+def unravel(flat: NDArray[np.int64], dims: Sequence[str], shape: Sequence[int]) -> dict[str, NDArray[np.int64]]:
+    """Flat indexes as positions along each dimension. Dividing by a scalar is far quicker than `np.unravel_index`."""
+    positions = {}
+    for dim, size in zip(dims[:0:-1], shape[:0:-1], strict=True):
+        quotient = flat // size
+        positions[dim], flat = flat - quotient * size, quotient
+    return positions | dict.fromkeys(dims[:1], flat)
+
+
 class Dimensions:
     """The sizes and coordinates of a sweep's dimensions, gathered from its inputs, which must agree on them."""
 

@@ -6,12 +6,14 @@ from string import Formatter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from tilecost.machine.loading import hardware_to_json
 from tilecost.machine.quantities import base_unit
 from tilecost.models.base import Output
+from tilecost.sweep.columns import distinct_rows
 from tilecost.sweep.figures import variable_name
 from tilecost.sweep.problem import Problem
 from tilecost.sweep.space import decode
@@ -38,13 +40,13 @@ def label_optimum(winners: Winners, arrays: Arrays, attrs: Mapping[str, Any]) ->
     problem, found = winners
     dims, shape = problem.dims, found.shape
     arrays = {**arrays, "feasible": found, "reason": _reasons(winners, arrays)}
-    outputs = {}
+    outputs, missing = {}, np.flatnonzero(~found)
     for name, values in arrays.items():
         words = problem.outputs[name].words
         if words and name != "reason":
             values = np.array([*words, ""]).take(np.where(found, values, len(words)))
         elif values.dtype.kind == "f":
-            values[~found] = np.nan
+            values.reshape(found.size, *values.shape[found.ndim :])[missing] = np.nan
         outputs[name] = _output(problem, name, values)
     kept = {name: _axis(problem, name, (name,), axis.values) for name, axis in problem.choice.items() if name in dims}
     axes = {
@@ -130,10 +132,10 @@ def _reasons(winners: Winners, arrays: Arrays) -> NDArray[np.object_]:
         if not rows.any():
             continue
         names = [name for _, name, _, _ in Formatter().parse(template) if name]
-        values = np.stack([np.broadcast_to(figures[name], found.shape)[rows] for name in names] or [rows[rows]], axis=1)
-        distinct, position = np.unique(values, axis=0, return_inverse=True)
-        texts = [template.format(**dict(zip(names, map(_plain, row), strict=False))) for row in distinct]
-        reasons[rows] = np.array(texts, object)[position.ravel()]
+        values = {name: np.broadcast_to(figures[name], found.shape)[rows] for name in names}
+        chosen, position = distinct_rows([arrays["reason"][rows], *(pd.factorize(v)[0] for v in values.values())])
+        texts = [template.format(**{name: _plain(column[row]) for name, column in values.items()}) for row in chosen]
+        reasons[rows] = np.array(texts, object)[position]
     return reasons
 
 

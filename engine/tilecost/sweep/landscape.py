@@ -80,7 +80,8 @@ def check_memory(problem: Problem, dims: Sequence[str], names: Sequence[str]) ->
         raise InputError(
             f"The result has {entries:,} candidates ({sizes}) and needs {entries * each / 2**30:,.1f} GiB, more than"
             f" half of this machine's {memory / 2**30:.1f} GiB of memory. Use optimize to keep only the best, narrow"
-            " `space`, ask evaluate for fewer `outputs`, or chunk the GEMM table and stream the result to Zarr."
+            " `space`, ask evaluate for fewer `outputs`, or pass store='result.zarr' (--store on the command line) to"
+            " write it to disk a chunk at a time."
         )
 
 
@@ -98,7 +99,7 @@ def _layout(problem: Problem, backend: Backend) -> tuple[Sequence[str], Sequence
 
 def _report(backend: Backend, report: Report, chunk: Chunk) -> Mapping[str, Array]:
     xp, formula = backend.xp, report.formula
-    values = {**formula.named(chunk.scalars(xp, chunk.changing), report.rank), **chunk.grids}
+    values = formula.named(xp, chunk, report.rank)
     values |= {name: hold(xp, term) for name, term in formula.prepared(xp, values, chunk.lists, report.counts).items()}
     costs = formula.model.cost(xp, *formula.arguments(values, chunk.lists, report.counts))
 

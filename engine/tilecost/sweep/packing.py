@@ -13,7 +13,7 @@ import numpy as np
 
 from tilecost.errors import InputError
 from tilecost.models.base import Array, Gemm, Machine, Model
-from tilecost.sweep.labelled import Labelled
+from tilecost.sweep.labelled import Labelled, unravel
 from tilecost.sweep.problem import Problem
 
 PREPARED = "prepared:"
@@ -22,15 +22,15 @@ SPARE_SLOTS = 16  # the matrix grows in steps of this many inputs
 
 class Chunk(NamedTuple):
     fixed: Array  # [scalar]: the value of each scalar that all rows share
-    slots: Array  # [scalar]: its column in `changing`, or -1
-    changing: Array  # [row, slot]
-    grids: Mapping[str, Array]  # [row or 1, *grid]: inputs that also vary along other dimensions
+    slots: Array  # [scalar]: its slot in `changing`, or -1
+    changing: Array  # [slot, row]
+    grids: dict[str, Array]  # [row or 1, *grid]: inputs that also vary along other dimensions
     lists: Mapping[str, Array]
     rows: Array  # how many rows are not padding
 
-    def scalars(self, xp: ModuleType, changing: Array) -> Array:
-        """[row, scalar], for some rows of `changing`."""
-        return xp.where(self.slots < 0, self.fixed, changing[:, xp.maximum(self.slots, 0)])
+    def scalars(self, xp: ModuleType) -> Array:
+        """[row, scalar]"""
+        return xp.where(self.slots < 0, self.fixed, self.changing.T[:, xp.maximum(self.slots, 0)])
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,15 @@ class Formula:
     numbers: tuple[str, ...]
     scalars: tuple[str, ...]
 
-    def named(self, scalars: Array, rank: int) -> dict[str, Array]:
-        """The columns of [row, scalar] by name, each shaped to broadcast against arrays of `rank` axes."""
-        return {name: scalars[:, at].reshape(-1, *(1,) * (rank - 1)) for at, name in enumerate(self.scalars)}
+    def named(self, xp: ModuleType, chunk: Chunk, rank: int) -> dict[str, Array]:
+        """The chunk's inputs by name, with the scalars shaped to broadcast against arrays of `rank` axes."""
+        if xp is np:  # with nothing compiled, what all rows share can stay a single value
+            scalars = [chunk.fixed[at] if slot < 0 else chunk.changing[slot] for at, slot in enumerate(chunk.slots)]
+        else:
+            matrix = chunk.scalars(xp)
+            scalars = [matrix[:, at] for at in range(len(self.scalars))]
+        shape = (-1, *(1,) * (rank - 1))
+        return {name: scalar.reshape(shape) for name, scalar in zip(self.scalars, scalars, strict=True)} | chunk.grids
 
     def prepared(
         self, xp: ModuleType, values: Mapping[str, Array], lists: Mapping[str, Array], counts: type
@@ -117,10 +123,10 @@ class Packer:
         """The inputs of the numbered `rows`, padded with copies of the last."""
         numbers = np.full(padded_rows, rows[-1])
         numbers[: len(rows)] = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-        positions = dict(zip(self._row_dims, np.unravel_index(numbers, self._row_shape), strict=True))
-        changing = np.zeros((padded_rows, self._slot_count))
+        positions = unravel(numbers, self._row_dims, self._row_shape)
+        changing = np.zeros((self._slot_count, padded_rows))
         for slot, array in enumerate(self._changing):
-            changing[:, slot] = array.at(positions)
+            changing[slot] = array.at(positions)
         grids = {name: array.at(positions, self._grid_dims).astype(np.float64) for name, array in self._grids.items()}
         return Chunk(self._fixed, self._slots, changing, grids, self._lists, np.int32(len(rows)))
 

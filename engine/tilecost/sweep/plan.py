@@ -25,6 +25,7 @@ SMALL_SPACE = 2**11  # up to here, costing everything is quicker than choosing w
 PREFERRED_ITEM_SIZE = 2**16
 MOST_ITEMS = 2**23
 LARGEST_ITEM = 2**24
+LARGEST_PLAIN_STEP = 2**21  # without items, a model may hold dozens of floats for each candidate
 
 
 class Budget(NamedTuple):
@@ -39,7 +40,7 @@ class Budget(NamedTuple):
 
 CACHE_BUDGET = Budget(step=2**14, group=2**15, chunk_rows=2**10)
 NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk_rows=2**10, slabs=2)
-ACCELERATOR_BUDGET = Budget(step=2**25, group=2**23, chunk_rows=2**15)
+ACCELERATOR_BUDGET = Budget(step=2**24, group=2**25, chunk_rows=2**15, slabs=4)
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,11 @@ def plan_search(
     slab_size = -(-chains // budget.slabs) if chains >= 2 * budget.slabs else 0
     settled_size = settled_size // chains * slab_size if slab_size else settled_size
     lanes = min(budget.lanes, _power_of_two(items // 8), _power_of_two(budget.step // settled_size))
-    opened = item_size if not item_dims else item_size * goal.places if goal.places > 1 else 0
-    tracked = max(items, opened)
-    group_rows = min(_power_of_two(budget.group // tracked), budget.chunk_rows)
+    tracked = max(items, item_size * goal.places if goal.places > 1 else 0)
+    group_rows = min(
+        _power_of_two(budget.group // tracked if item_dims else min(budget.step, LARGEST_PLAIN_STEP) // item_size),
+        budget.chunk_rows,
+    )
     plan = Plan(
         formula=packer.formula,
         goal=goal,

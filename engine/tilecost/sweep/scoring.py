@@ -15,6 +15,7 @@ import numpy as np
 from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array, Terms
 from tilecost.sweep.backends import Backend
+from tilecost.sweep.packing import Chunk
 from tilecost.sweep.plan import Plan
 
 
@@ -31,19 +32,17 @@ class Fetched(NamedTuple):
 
 
 class Group:
-    """Some rows' inputs: `scalars` is [row, scalar], and each grid is [row or 1, *item, *inner]."""
+    """The inputs of a few rows, each [row or 1, *item, *inner], and the model's small terms for them."""
 
-    def __init__(
-        self, backend: Backend, plan: Plan, scalars: Array, grids: Mapping[str, Array], lists: Mapping[str, Array]
-    ) -> None:
-        self.backend, self.xp, self.plan, self.lists = backend, backend.xp, plan, lists
-        self.rows, self._rank = len(scalars), 1 + len(plan.item_shape) + len(plan.inner_shape)
-        self._values = plan.formula.named(scalars, self._rank) | dict(grids)
-        self._prepared = plan.formula.prepared(self.xp, self._values, lists, np.float64)
+    def __init__(self, backend: Backend, plan: Plan, chunk: Chunk) -> None:
+        self.backend, self.xp, self.plan, self.lists = backend, backend.xp, plan, chunk.lists
+        self.rows, self._rank = chunk.changing.shape[1], 1 + len(plan.item_shape) + len(plan.inner_shape)
+        self._values = plan.formula.named(self.xp, chunk, self._rank)
+        self._prepared = plan.formula.prepared(self.xp, self._values, self.lists, np.float64)
         if plan.item_dims:
             shape = (self.rows, *(1,) * len(plan.item_shape), -1, *(1,) * len(plan.inner_shape))
-            self._tables = [Table(plan.formula.scalars, scalars.reshape(shape))]
-            self._tables += self._stacked(grids) + self._stacked(self._prepared)
+            scalars = Table(plan.formula.scalars, hold(self.xp, chunk.scalars(self.xp)).reshape(shape))
+            self._tables = [scalars, *self._stacked(chunk.grids), *self._stacked(self._prepared)]
             self.slabs = self._slab_count()
 
     def everything(self) -> "Candidates":

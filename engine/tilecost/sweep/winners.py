@@ -11,7 +11,7 @@ from tilecost.errors import InputError, unknown_name
 from tilecost.sweep.backends import Backend
 from tilecost.sweep.columns import distinct_rows
 from tilecost.sweep.goal import Goal
-from tilecost.sweep.labelled import Labelled, dims_of
+from tilecost.sweep.labelled import Labelled, dims_of, unravel
 from tilecost.sweep.landscape import check_memory
 from tilecost.sweep.plan import plan_search
 from tilecost.sweep.problem import Problem
@@ -20,6 +20,8 @@ from tilecost.sweep.search import search
 
 PLACE = "place"
 
+Kept = tuple[tuple[str, ...], dict[str, Labelled]]
+
 
 class Winners(NamedTuple):
     problem: Problem  # with one candidate for each row and place
@@ -27,14 +29,14 @@ class Winners(NamedTuple):
 
 
 def find_winners(
-    problem: Problem, goal: Goal, keep: Iterable[str], ranked: bool, backend: Backend, progress: bool | None
+    problem: Problem, goal: Goal, kept: Kept, ranked: bool, backend: Backend, progress: bool | None
 ) -> Winners:
     """With `ranked`, the winners have a dimension `place`."""
-    row_dims, matched = _kept(problem, keep)
+    row_dims, matched = kept
     reduced = [dim for dim in problem.dims if dim not in row_dims]
     if ranked and PLACE in row_dims:
         raise InputError(f"top adds the dimension {PLACE!r}, which the input already has. Rename that one.")
-    problem = replace(problem, sizes={**problem.sizes, **{name: len(kept.values) for name, kept in matched.items()}})
+    problem = replace(problem, sizes={**problem.sizes, **{name: len(axis.values) for name, axis in matched.items()}})
     dims = (*row_dims, PLACE) if ranked else row_dims
     sized = replace(problem, sizes={**problem.sizes, PLACE: goal.places})
     check_memory(sized, dims, list(problem.outputs))
@@ -42,9 +44,7 @@ def find_winners(
     index = _search_rows(problem, goal, row_dims, matched, backend, progress).reshape(sized.shape(dims))
     found = index < np.inf
     flat = (index if found.all() else np.where(found, index, _smallest_candidate(problem, reduced))).astype(np.int64)
-    positions = (
-        dict(zip(reduced, np.unravel_index(flat.ravel(), problem.shape(reduced)), strict=True)) if reduced else {}
-    )
+    positions = unravel(flat.ravel(), reduced, problem.shape(reduced))
 
     def winning(axis: Labelled) -> Labelled:
         if not any(dim in positions for dim in axis.dims):
@@ -56,7 +56,7 @@ def find_winners(
     return Winners(replace(sized, choice=choice, fixed_dims=dims), found)
 
 
-def _kept(problem: Problem, keep: Iterable[str]) -> tuple[tuple[str, ...], dict[str, Labelled]]:
+def kept_dims(problem: Problem, keep: Iterable[str]) -> Kept:
     """The dimensions that stay, and the kept axes that need a new one because they share theirs with other axes."""
     names = [keep] if isinstance(keep, str) else list(keep)
     known = dict.fromkeys([*problem.axes, *problem.dims])

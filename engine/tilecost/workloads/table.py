@@ -69,7 +69,9 @@ def gemms(
 def distinct_values(column: NDArray[Any]) -> tuple[NDArray[np.intp], list[Any]]:
     """Each entry's position among the column's distinct values, and those values."""
     flat = column.ravel()
-    if flat.size and (flat == flat[:1]).all():  # the usual case, and far quicker than hashing
+    units = flat.view(np.uint32) if flat.dtype.kind == "U" else flat  # integers compare faster than text
+    step = units.size // max(flat.size, 1)
+    if flat.size and (units[step:] == units[:-step]).all():  # one value throughout is usual, and needs no hashing
         return np.zeros(column.shape, np.intp), flat[:1].tolist()
     codes, values = pd.factorize(flat, use_na_sentinel=False)
     return codes.reshape(column.shape), values.tolist()
