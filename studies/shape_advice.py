@@ -16,13 +16,7 @@ AWKWARD = {
 
 study = Study(__doc__)
 sweep = tc.gemms(np.arange(16, 4097, study.size(16, 64)), 4096, 4096)
-one_kernel = {
-    "block_m": 128,
-    "block_n": 256,
-    "block_k": 64,
-    "num_stages": 3,
-    "num_warps": 8,
-}
+one_kernel = {"block_m": 128, "block_n": 256, "block_k": 64, "num_stages": 3, "num_warps": 8}
 figure, axes = plt.subplots(2, 1, figsize=(8.5, 7.4), sharey=True)
 for ax, (name, block) in zip(axes, {"one 128 × 256 block": one_kernel, "the best block": {}}.items(), strict=True):
     space = {"kernel": "triton-tma", **block}

@@ -33,6 +33,8 @@ def test_an_inner_level_saves_its_parents_traffic_and_sizes_may_be_text():
     assert "lower_bound_bytes" not in curves
 
 
-def test_dram_is_not_a_buffer():
+def test_mistakes_are_named():
+    with pytest.raises(tc.InputError, match="minimises traffic"):
+        tc.analysis.buffer_curves(tc.gemms(8, 8, 8), "tpu-v5e", objective="time")
     with pytest.raises(tc.InputError, match="Choose from: vmem"):
         tc.analysis.buffer_curves(tc.gemms(8, 8, 8), "tpu-v5e", level="dram")

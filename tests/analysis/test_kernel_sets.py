@@ -70,6 +70,13 @@ def test_coverage_comes_first_and_a_shape_that_nothing_runs_is_marked(costs):
     assert one.feasible.sum() == 1
 
 
+def test_a_missing_time_rules_out_that_candidate_alone(costs):
+    gaps = costs.assign(time=costs.time.where(costs.vmem_m != 256))
+    kernels = tc.analysis.kernel_set(gaps, 3)
+    assert kernels.feasible.all()
+    assert 256 not in kernels.vmem_m
+
+
 def test_a_list_of_configs_and_a_saved_set(tmp_path):
     listed = {name: xr.DataArray([16, 64, 256, 1024], dims="config") for name in ("vmem_m", "vmem_n", "vmem_k")}
     kernels = tc.analysis.kernel_set(evaluate(random_gemms(20), space=listed), 2)

@@ -53,5 +53,7 @@ def test_mistakes_are_named():
         tc.analysis.codesign(GEMMS, "tpu-v5e", {})
     with pytest.raises(tc.InputError, match="Did you mean 'clock_hz'"):
         tc.analysis.sensitivity(GEMMS, "tpu-v5e", "clock")
+    with pytest.raises(tc.InputError, match="varies the machine itself"):
+        tc.analysis.sensitivity(GEMMS, "tpu-v5e", vary={"cores": [1, 2]})
     with pytest.raises(tc.InputError, match="factor is 1"):
         tc.analysis.sensitivity(GEMMS, "tpu-v5e", factor=1)

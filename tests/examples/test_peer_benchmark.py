@@ -33,24 +33,32 @@ def least_traffic(m, n, k, room):
     )
 
 
-def test_equal_rules_give_the_least_traffic_of_divisor_tiles_in_any_order(module):
+@pytest.mark.parametrize("pruned", [False, True])
+def test_equal_rules_give_the_least_traffic_of_divisor_tiles_in_any_order(module, pruned):
     runner, shapes = module("run_tilecost"), np.random.default_rng(0).integers(1, 60, (30, 3)).tolist()
-    best = runner.search(shapes, 100, divisor_width=12, backend="numpy")
-    assert best.dram_bytes.values.tolist() == [least_traffic(*shape, 100) for shape in shapes]
-    tiles = {f"buffer_{name}": runner.divisors(side) for name, side in zip("mnk", shapes[0], strict=True)}
-    gemm = tc.gemms(*shapes[0], dtype="int8", dtype_c="int8", dtype_acc="int8")
-    six_orders = tc.optimize(gemm, runner.machine(100), space=tiles, objective="dram_bytes", backend="numpy")
-    assert six_orders.dram_bytes.item() == best.dram_bytes.values[0]
+    traffic = runner.solve(shapes, 100, backend="numpy", divisor_width=12, pruned=pruned)["dram_bytes"]
+    assert traffic == [least_traffic(*shape, 100) for shape in shapes]
+    gemms = tc.gemms(*np.transpose(shapes), dtype="int8", dtype_c="int8", dtype_acc="int8")
+    [space] = runner.spaces({name: gemms[name].values.tolist() for name in "mnk"}, divisor_width=12)
+    del space["buffer_order"]
+    six_orders = tc.optimize(gemms, runner.machine(100), space=space, objective="dram_bytes", backend="numpy")
+    assert six_orders.dram_bytes.values.tolist() == traffic
 
 
 @pytest.mark.parametrize(
-    ("settings", "nominal"), [({"divisor_width": 7}, 7**3 * 3), ({"sides": [2, 5, 8]}, 3**3 * 3), ({}, 11**3 * 6)]
+    ("shape", "settings", "nominal"),
+    [
+        ([12, 6, 17], {"divisor_width": 7}, 7**3 * 3),
+        ([12, 6, 17], {"divisor_width": 7, "pruned": True}, 7**2 * 3),
+        ([40, 6, 17], {"sides": [2, 5, 8]}, 3**3 * 3),
+        ([40, 6, 17], {}, 11**3 * 6),
+    ],
 )
-def test_distinct_candidates_are_those_that_a_search_tells_apart(module, settings, nominal):
-    shape = [40, 6, 17] if "divisor_width" not in settings else [12, 6, 17]
-    ranked = module("run_tilecost").search([shape], 2**18, top=200, backend="numpy", **settings)
-    assert 1 < ranked.feasible.sum() < 200
-    assert module("_beside_mappers").candidate_counts(shape, settings) == (nominal, ranked.feasible.sum())
+def test_distinct_candidates_are_those_that_a_search_tells_apart(module, shape, settings, nominal):
+    ranked = module("run_tilecost").search([shape], 2**18, settings, top=200, backend="numpy")
+    distinct = sum(places.feasible.sum().item() for places in ranked)
+    assert 1 < distinct < 200
+    assert module("_beside_mappers").candidate_counts(shape, settings) == [nominal, distinct]
 
 
 def test_traffic_is_summarised_against_ours(module):

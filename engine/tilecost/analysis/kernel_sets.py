@@ -29,7 +29,7 @@ def kernel_set(costs: xr.Dataset, size: int, *, relative: bool = False) -> xr.Da
         )
     largest = int(whole_numbers(size, "size"))
     costs, dims = _candidates(costs)
-    times = numeric(costs, "time").where(costs["feasible"], np.inf).transpose("gemm", *dims).values
+    times = numeric(costs, "time").where(costs["feasible"]).fillna(np.inf).transpose("gemm", *dims).values
     times = times.reshape(len(times), int(np.prod(times.shape[1:])))
     best_time = times.min(axis=1, initial=np.inf)
     servable = np.isfinite(best_time)

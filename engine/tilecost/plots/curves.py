@@ -13,7 +13,7 @@ from tilecost.plots import style
 from tilecost.plots.labels import Labeller, described, row_names, title
 
 _MOST_CURVES = 8
-_MOST_CLIFFS = 6
+_MOST_CLIFFS = 4
 _MOST_LOSSES = 12
 _MOST_WAVES = 24
 _BOUND: style.Look = {"linewidth": 0.9, "linestyle": (0, (1, 1.5))}
@@ -99,7 +99,7 @@ def staircase(result: xr.Dataset, ax: Axes | None = None, *, threshold: float = 
     steepest = found.isel(cliff=slice(_MOST_CLIFFS))
     tops = np.column_stack([steepest["after"], steepest["time_after"]])
     labeller = Labeller(ax, tops)
-    labeller.avoid_line(sizes[:: -(-len(sizes) // 200)], times[:: -(-len(sizes) // 200)], per_segment=4)
+    labeller.avoid_line(sizes.repeat(2)[:-1], times.repeat(2)[1:], per_segment=-(-2000 // len(sizes)))
     names = zip(steepest["before"].values, steepest["jump"].values, strict=True)
     labeller.name_points(list(tops), [f"+{jump - 1:.0%} past {size}" for size, jump in names])
     return ax

@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullForma
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#56B4E9", "#D55E00", "#CC79A7", "#333333", "#F0E442")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ("-", "--", "-.", ":")
-HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx", "", "||||", "----")
+HATCHES = ("", "////", "....", "||||", "xxxx", "", "----", "\\\\\\\\")
 COLORMAP = "viridis"
 INK, MUTED, FAINT, ALERT = "#222222", "#707070", "#E4E4E4", "#D55E00"
 
