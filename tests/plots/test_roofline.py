@@ -75,6 +75,11 @@ def test_each_varied_machine_has_a_roof_in_the_colour_of_its_points():
     assert to_rgb(highest.get_color()) == tuple(ax.collections[1].get_facecolor()[0, :3])
 
 
+def test_rare_groups_share_a_marker_and_no_point_is_lost():
+    points = labelled_points(tc.plots.roofline(optimize(random_gemms(12, label=list("abcdefghijkl"))), by="label"))
+    assert (len(points), len(points["other"])) == (9, 4)
+
+
 def test_labels_do_not_overlap():
     ax = tc.plots.roofline(optimize(tc.transformer_gemms("llama-3-8b", tokens=[1, 64, 2048])))
     assert len(ax.texts) > 6

@@ -101,11 +101,8 @@ def _group_names(points: pd.DataFrame, by: str, machines: list[roofs.Variant]) -
 def _setting(field: str, value: float) -> str:
     """A varied field in few letters: "dram 800 GB/s", or "cores = 4"."""
     unit = base_unit(field)
-    return (
-        f"{field.partition('.')[0].removesuffix('_hz')} {style.quantity(value, unit)}"
-        if unit
-        else f"{field} = {value:g}"
-    )
+    owner = field.partition(".")[0].removesuffix("_hz")
+    return f"{owner} {style.quantity(value, unit)}" if unit else f"{field} = {value:g}"
 
 
 def _draw_predicted(ax: Axes, points: pd.DataFrame, names: dict[Any, str]) -> None:
