@@ -62,9 +62,9 @@ def library_cases(rows):
 
 
 def timings(device):
-    """Our files, or under --small a few shapes of the wide ones."""
+    """Our timings, or under --small a few shapes and configs of the wide files."""
     if not study.small:
-        return timing_files(device)
+        return read_timings(timing_files(device), None, None)
     rows = read_timings([DATA / f"{device}_{kernel}_times.csv" for kernel in ("pointer", "tma")], None, None)
     return rows[(rows.problem < 5) & ((rows.block_k == 64) | (rows.block_k == 0))]
 
@@ -96,12 +96,10 @@ def draw_times(ax, rows, title):
     ax.set_title(f"{title}: {time_error(rows, 'predicted_time'):.1%} mean error")
 
 
-h100 = timings("h100")
+h100 = dict(list(timings("h100").groupby("kernel")))
 start = fit_cache_reuse(read_counters(COUNTERS, None), unfitted("h100-sxm"))
-by_kernel = {
-    kernel: tc.calibrate(h100, start, kernel=kernel, folds=FOLDS, families=True).predictions for kernel in TRITON
-}
-h200 = read_timings(timings("h200"), None, None)
+by_kernel = {kernel: tc.calibrate(h100[kernel], start, folds=FOLDS, families=True).predictions for kernel in TRITON}
+h200 = timings("h200")
 h200 = {kernel: as_shipped(h200[h200.kernel == kernel], tc.load_hardware("h200")) for kernel in TRITON}
 
 lists = {f"H100, {kernel}": full_lists(by_kernel[kernel]) for kernel in TRITON}
@@ -118,7 +116,7 @@ for kernel in TRITON:
 report("Among shorter lists", {name: rows for name, rows in others.items() if len(rows)})
 
 # The library's labels are kinds of GEMM, such as "unaligned", so only its shapes can be left out.
-library = tc.calibrate(h100, start, kernel="library", folds=FOLDS).predictions
+library = tc.calibrate(h100["library"], start, folds=FOLDS).predictions
 cases = {f"H100, {kind}": rows for kind, rows in library_cases(library).items()}
 for name in PUBLIC_SETS if study.args.public.is_dir() and not study.small else ():
     borrowing = tc.load_hardware(unfitted(name), {"gpu": borrowed_tables(tc.load_hardware("h100-sxm"))[0]})

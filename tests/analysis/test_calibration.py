@@ -152,3 +152,17 @@ def test_bad_input_is_refused(timings, options, words):
 def test_doubtful_input_draws_a_warning(timings, words):
     with pytest.warns(UserWarning, match=words):
         tc.calibrate(timings, "h100-sxm", folds=0)
+
+
+def test_autotuned_times_fit_a_triton_kernel_beside_its_timed_configs(data, monkeypatch):
+    monkeypatch.setattr("tilecost.analysis.calibration_network.STEPS_PER_WEIGHT", 1)
+    rows = read_timings(data / "h100_more_tma_times.csv", "triton-tma", None)
+    tuned = rows.groupby(["m", "n", "k"], as_index=False).measured_time.min()
+    timings = [
+        tuned.assign(measured_time=tuned.measured_time * 1.3),
+        rows.iloc[::40].eval("measured_time = measured_time * 1.3"),
+    ]
+    fitted = tc.calibrate(timings, "h100-sxm", kernel="triton-tma", folds=0).hardware
+    assert fitted.gpu.triton_tma.correction != tc.load_hardware("h100-sxm").gpu.triton_tma.correction
+    best = tc.optimize(tc.read_gemms(tuned), fitted, model="gpu", space={"kernel": "triton-tma"}, backend="numpy")
+    assert abs(best.time / best.measured_time / 1.3 - 1).mean() < 0.06

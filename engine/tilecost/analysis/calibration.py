@@ -22,6 +22,7 @@ from tilecost.models.gpu.kernels import section_of
 from tilecost.models.gpu.model import gpu_section
 
 FEWEST_SHAPES = 5
+LEAST_WEIGHT = 0.01  # slow configs must still be predicted to be slow
 WRONG_UNIT = 100  # a typical time this many times off is in another unit, not from another GPU
 
 
@@ -121,7 +122,9 @@ def _fit(rows: pd.DataFrame, hardware: Hardware, correction: bool) -> Hardware:
 
 def _weights(rows: pd.DataFrame) -> pd.Series:
     """Configs near their shape's best matter most, and a shape counts by the root of how many it has."""
-    weight = np.minimum(NEAR_BEST / slowdowns(rows), 1) ** 3 / slowdowns(rows) ** 2 + 0.01
+    slowdown = slowdowns(rows)
+    fading = np.minimum(NEAR_BEST / slowdown, 1) ** 3
+    weight = fading / slowdown**2 + LEAST_WEIGHT
     return weight / np.sqrt(weight.groupby(rows.problem).transform("sum"))
 
 

@@ -21,7 +21,7 @@ from tilecost.models.gpu.kernels import section_of
 
 MOST_ROWS = 5000  # more hardly move some thirty constants
 NOISE = 0.03  # log errors beyond this count linearly, so that outliers do not steer the fit
-PRIOR = 0.06  # moving a constant by a factor of e costs as much as this log error on one row
+PRIOR = 0.06  # moving a constant by a factor of e costs as much as this log error on one row in a hundred
 SHORTLIST_ROUNDS = 3
 STEP = 1e-6
 DIGITS = 4
@@ -69,7 +69,8 @@ def _fit(
     constants: list[Constant],
     start: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    _, origin, low, high, offset, _ = map(np.array, zip(*(c._replace(rows=None) for c in constants), strict=True))
+    """The values of `constants` that best match `output` to `measured`, searched for from `start`."""
+    origin, low, high, offset = np.transpose([(each.value, each.low, each.high, each.offset) for each in constants])
     anchor = np.log(origin + offset)
     prior = PRIOR * max(1, len(measured) / 100) ** 0.5
 
@@ -110,9 +111,9 @@ def _numbers(sample: Sample, constants: list[Constant], values: list[Array]) -> 
 def _constants(table: str, schema: type, current: Any) -> list[Constant]:
     """Every plain number of `schema`, with the range that it declares."""
     return [
-        Constant(f"{table}.{field.name}", getattr(current, field.name), field.type.ge, field.type.le, field.default / 5)
-        for field in _fields(schema).values()
-        if isinstance(field.type, msgspec.inspect.FloatType)
+        Constant(f"{table}.{name}", getattr(current, name), field.type.ge, field.type.le, field.default / 5)
+        for name, field in _fields(schema).items()
+        if isinstance(field.default, float)
     ]
 
 
@@ -138,11 +139,12 @@ def _table(hardware: Hardware, dotted: str) -> Any:
 
 
 def _changed(hardware: Hardware, constants: list[Constant], values: NDArray[np.float64]) -> Hardware:
-    rounded = [
-        float(f"{value:.{DIGITS}g}") if value > 1e-3 * c.offset else c.low
-        for c, value in zip(constants, values, strict=True)
-    ]
-    return load_hardware(hardware, {constant.field: value for constant, value in zip(constants, rounded, strict=True)})
+    """Values are rounded, and one that has all but vanished is put at its limit."""
+    changes = {
+        constant.field: float(f"{value:.{DIGITS}g}") if value > 1e-3 * constant.offset else constant.low
+        for constant, value in zip(constants, values, strict=True)
+    }
+    return load_hardware(hardware, changes)
 
 
 def _weighted_draw(weights: NDArray[np.float64]) -> NDArray[np.intp]:

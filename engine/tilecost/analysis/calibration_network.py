@@ -67,8 +67,9 @@ def _examples(rows: pd.DataFrame, hardware: Hardware) -> Examples:
     block = sample_of(rows, hardware).block()
     traffic, terms = Traffic(Launch(block)), cost_terms(block, corrected=False)
     measured, spread_out = rows[["measured_time"]].to_numpy(), partial(np.broadcast_to, shape=block.m.shape)
+    groups = [group.swapaxes(-1, -2) for group in features_of(block.kernel, traffic)]
     return Examples(
-        features=np.concatenate(features_of(block.kernel, traffic), axis=-2).swapaxes(-1, -2),
+        features=np.concatenate([np.broadcast_to(group, (*block.m.shape, group.shape[-1])) for group in groups], -1),
         demands=Demands(*(spread_out(demand / measured) for demand in block_demands(traffic))),
         schedule=Schedule(*map(spread_out, schedule_of(traffic.launch))),
         fixed=spread_out((terms["launch_time"] + terms["reduction_time"]) / measured),

@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from oracles.gpu_launch import resident_blocks
 
 import tilecost as tc
+from oracles.gpu_launch import resident_blocks
 
 TILE = {"block_m": 64, "block_n": 64, "block_k": 64, "num_stages": 3, "num_warps": 4}
 
 
-@pytest.mark.parametrize(("kernel", "register_error", "agreeing"), [("pointer", 0.11, 0.88), ("tma", 0.03, 0.96)])
+@pytest.mark.parametrize(("kernel", "register_error", "agreeing"), [("pointer", 0.14, 0.9), ("tma", 0.03, 0.98)])
 def test_the_default_configs_are_the_measured_ones_with_their_resources(data, kernel, register_error, agreeing):
     compiled = pd.read_csv(data / f"h100_{kernel}_configs.csv")
     space = {"kernel": f"triton-{kernel}"}

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracles.gpu_launch import count_launch, lru_reads
 
 import tilecost as tc
+from oracles.gpu_launch import count_launch, lru_reads
 
 TILE = {"block_m": 64, "block_n": 64, "block_k": 64, "num_stages": 3, "num_warps": 4}
 

@@ -154,3 +154,14 @@ def test_the_h200_has_the_triton_constants_of_the_h100():
 def test_other_machines_are_refused(hardware, words):
     with pytest.raises(tc.InputError, match=words):
         best_of(tc.gemms(64, 64, 64), hardware)
+
+
+def test_an_absurd_tile_is_refused_before_its_bytes_can_wrap():
+    with pytest.raises(tc.InputError, match="block_k is 4503599627370496"):
+        costs_of(tc.gemms(64, 64, 64), **TILE | {"block_k": 2**52})
+
+
+def test_energy_is_each_count_times_its_figure():
+    hardware, costs = tc.load_hardware("h100-sxm"), costs_of(tc.gemms(512, 512, 512), **TILE)
+    moving = sum(costs[f"{name}_bytes"].item() * level.joules_per_byte for name, level in hardware.levels.items())
+    assert costs.energy.item() == pytest.approx(512**3 * hardware.array.joules_per_mac["bf16"] + moving)

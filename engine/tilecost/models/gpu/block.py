@@ -18,6 +18,9 @@ NARROWEST_COPY_BYTES = 4
 LINE_BYTES = 128
 SCHEDULERS = 4  # each has a quarter of an SM's registers
 BASE_REGISTERS = 26  # addresses, counters and descriptors
+FRAGMENTS_PER_ACCUMULATOR = 0.375  # this and the next two match the compiler's occupancy best
+REGISTERS_PER_LOAD = 1.5
+MASK_REGISTERS = 2
 REGISTER_GRANULE = 8
 SHARED_GRANULE = 128
 BARRIER_BYTES = 8
@@ -116,8 +119,9 @@ class Block:
         """Per thread: the accumulators, warp-level operand fragments, and an address and mask for each pointer load."""
         xp = self.xp
         loads = self.stage_bytes / (self.load_width * self.threads)
-        fragments = xp.where(self.uses_warpgroups, 0, 0.5 * self.accumulator_registers)
-        addresses = xp.where(self.kernel == POINTER, xp.where(self.uses_warpgroups, 2.0, 1.5) * loads, 0)
+        fragments = xp.where(self.uses_warpgroups, 0, FRAGMENTS_PER_ACCUMULATOR * self.accumulator_registers)
+        predicates = xp.where(self.uses_warpgroups, 0, MASK_REGISTERS)
+        addresses = xp.where(self.kernel == POINTER, REGISTERS_PER_LOAD * loads + predicates, 0)
         wanted = BASE_REGISTERS + self.accumulator_registers + as_count(xp, xp.ceil(fragments + addresses), self.m)
         return xp.minimum(wanted, self.register_limit)
 

@@ -1,9 +1,10 @@
 """From a launch's demands to every output of the model."""
 
-from functools import cache, partial
+from functools import cache
 
 from tilecost.models.arithmetic import first_failure, largest
 from tilecost.models.base import Array, Terms
+from tilecost.models.energy import add_energy
 from tilecost.models.gpu import grid_formulas
 from tilecost.models.gpu.block import Block
 from tilecost.models.gpu.correction import fitted_factors
@@ -27,7 +28,7 @@ def cost_terms(block: Block, *, corrected: bool) -> Terms:
     _add_launch(terms, traffic.launch)
     _add_traffic(terms, traffic)
     _add_time(terms, traffic, corrected)
-    _add_energy(terms, block)
+    add_energy(terms, block.machine)
     return terms
 
 
@@ -109,16 +110,3 @@ def _add_time(terms: Terms, traffic: Traffic, corrected: bool) -> None:
     terms["time"] = lambda: total(fitted_factors(traffic)) if corrected else terms["physical_time"]
     terms["correction"] = lambda: terms["time"] / terms["physical_time"]
     terms["bound"] = lambda: largest(xp, [terms[f"{limit}_time"] for limit in limits(machine.levels)])[1]
-
-
-def _add_energy(terms: Terms, block: Block) -> None:
-    machine = block.machine
-
-    def of_level(level: str) -> Array:
-        return terms[f"{level}_bytes"] * machine[f"{level}.joules_per_byte"]
-
-    for level in machine.levels:
-        terms[f"{level}_energy"] = partial(of_level, level)
-    terms["compute_energy"] = lambda: terms["macs"] * machine["array.joules_per_mac"]
-    terms["energy"] = lambda: sum(terms[f"{resource}_energy"] for resource in ("compute", *machine.levels))
-    terms["edp"] = lambda: terms["energy"] * terms["time"]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array
-from tilecost.models.gpu.block import LINE_BYTES, VECTOR_BYTES, WARPS_PER_GROUP, Block
+from tilecost.models.gpu.block import LINE_BYTES, SCHEDULERS, VECTOR_BYTES, WARPS_PER_GROUP, Block
 from tilecost.models.gpu.kernels import LIBRARY
 from tilecost.models.gpu.traffic import Traffic
 
@@ -38,7 +38,8 @@ def block_demands(traffic: Traffic) -> Demands:
     issue = block.stage_bytes * narrow * (cycle / constants["load_bytes_per_cycle"])
     load = issue + constants["load_step_cycles"] * cycle
     operand_wait = xp.where(block.uses_warpgroups, 0, constants["operand_wait_share"] * operands)
-    busy = matrix + operand_wait + constants["load_wait_share"] * load + _stall_cycles(block) * cycle
+    own_matrix = matrix * xp.maximum(SCHEDULERS / block.warps, 1)  # a warp reaches one scheduler's matrix unit
+    busy = own_matrix + operand_wait + constants["load_wait_share"] * load + _stall_cycles(block) * cycle
 
     depth = xp.maximum(block.pipelined_stages - 1, 1)
     in_flight = launch.running * block.stage_bytes * depth

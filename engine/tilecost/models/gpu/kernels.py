@@ -62,7 +62,7 @@ def _triton_configs() -> tuple[Config, ...]:
 
 def _library_configs() -> tuple[Config, ...]:
     """For each tile, pipelines from what fits 64 KiB with wide types up to the deepest; most may also split k."""
-    configs = []
+    configs: list[Config] = []
     for block_m, block_n in product((16, 32, 64, 128, 256), (32, 64, 128, 256)):
         area = block_m * block_n
         if area > 128 * 256 or max(block_m, block_n) > 8 * min(block_m, block_n):

@@ -11,10 +11,13 @@ from tilecost.errors import InputError
 from tilecost.machine.gpu_spec import GpuSpec
 from tilecost.machine.spec import Hardware
 from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, common_outputs
+from tilecost.models.energy import energy_outputs
 from tilecost.models.gpu.block import REASONS, Block
 from tilecost.models.gpu.costs import INSTRUCTIONS, cost_terms, limits
 from tilecost.models.gpu.grid_formulas import RASTERS
 from tilecost.models.gpu.kernels import KERNELS, LIBRARY_CONFIGS, TRITON_CONFIGS, Config, section_of
+
+LARGEST_CHOICE = 2**16 - 1  # CUDA's limit on a grid's second axis; it also keeps a block's bytes within int64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +43,6 @@ class Gpu(Model):
 
     def outputs(self, hardware: Hardware) -> Mapping[str, Output]:
         gpu_section(hardware)
-        energies = ("array.joules_per_mac", *(f"{name}.joules_per_byte" for name in hardware.levels))
         return {
             **common_outputs(reasons=REASONS, bounds=limits(tuple(hardware.levels))),
             **_LAUNCH_OUTPUTS,
@@ -48,16 +50,16 @@ class Gpu(Model):
             **{name: Output("bytes", long_name, count=True) for name, long_name in _BYTE_NAMES.items()},
             **{f"{name}_time": Output("seconds", f"{name} transfer time") for name in hardware.levels},
             **{name: Output("seconds", long_name) for name, long_name in _TIME_NAMES.items()},
-            "energy": Output("joules", "energy", needs=energies),
-            "edp": Output("joule seconds", "energy-delay product", needs=energies),
-            **{
-                f"{name}_energy": Output("joules", f"{name} energy", needs=(field,))
-                for name, field in zip(("compute", *hardware.levels), energies, strict=True)
-            },
+            **energy_outputs(hardware),
         }
 
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         return cost_terms(Block(xp, gemm, choice, machine), corrected=self.correction)
+
+    def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
+        for name in Config._fields:
+            if (largest := np.max(choice[name], initial=0)) > LARGEST_CHOICE:
+                raise InputError(f"{name} is {largest}, far beyond any GPU kernel. Give at most {LARGEST_CHOICE}.")
 
     def attributes(self, hardware: Hardware) -> Mapping[str, str | float]:
         gpu = gpu_section(hardware)
