@@ -86,7 +86,8 @@ class Labeller:
         for number in sorted(set(cluster), key=lambda number: -pixels[cluster == number, 1].max()):
             members = np.flatnonzero(cluster == number)
             central = members[np.linalg.norm(pixels[members] - pixels[members].mean(axis=0), axis=1).argmin()]
-            self.place(_listed(list(dict.fromkeys(names[at] for at in members.tolist()))), _around(tuple(points[central])))
+            distinct = dict.fromkeys(names[at] for at in members.tolist())
+            self.place(_listed(list(distinct)), _around(tuple(points[central])))
 
     def _annotate(self, text: str, place: Look) -> Text:
         options: Look = {"textcoords": "offset points", "fontsize": 8, "color": INK} | place
