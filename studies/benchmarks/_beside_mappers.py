@@ -15,9 +15,10 @@ from tilecost.machine.quantities import capacity, si
 
 BUFFER_BYTES = 2**18
 SIDES = sorted({step * 2**power for step in (4, 5, 6, 7) for power in range(6, 11)} | {8192})
-EQUAL_RULES = "tilecost, divisors"
+MOST_DIVISORS = max(len(divisors(side)) for side in SIDES)
 OWN_SPACES = {
-    EQUAL_RULES: {"divisor_width": max(len(divisors(side)) for side in SIDES)},
+    "tilecost, divisors": {"divisor_width": MOST_DIVISORS},
+    "tilecost, divisors, pruned": {"divisor_width": MOST_DIVISORS, "pruned": True},
     "tilecost, ragged edges": {"sides": sorted({tile for side in SIDES for tile in divisors(side)})},
     "tilecost, default space": {},
 }
@@ -61,11 +62,17 @@ def distinct_candidates(shape, tiles, orders):
 
 
 def candidate_counts(shape, settings):
-    """Nominal and distinct, from the space that the result records."""
-    space = json.loads(search([shape], BUFFER_BYTES, backend="numpy", **settings).attrs["space"])
-    width, orders = settings.get("divisor_width"), space["buffer_order"]
-    tiles = [divisors(side, width) if width else space[f"buffer_{n}"] for n, side in zip("mnk", shape, strict=True)]
-    return prod(map(len, [*tiles, orders])), distinct_candidates(shape, tiles, orders)
+    """Nominal and distinct, from the spaces that the results record. They leave out lists that vary with the GEMM."""
+    counts = []
+    for best in search([shape], BUFFER_BYTES, settings, backend="numpy"):
+        space = json.loads(best.attrs["space"])
+        orders, recorded = np.ravel(space["buffer_order"]), [space[f"buffer_{name}"] for name in "mnk"]
+        tiles = [
+            divisors(side, settings["divisor_width"]) if isinstance(listed, dict) else np.ravel(listed)
+            for side, listed in zip(shape, recorded, strict=True)
+        ]
+        counts.append([prod(map(len, [*tiles, orders])), distinct_candidates(shape, tiles, orders)])
+    return np.sum(counts, axis=0).tolist()
 
 
 def own_runs(first, shared, many):

@@ -5,9 +5,10 @@ settings. One that cannot be installed or run is reported, and the exit status i
 
 ZigZag and AccelForge look for the least DRAM traffic on one buffer and one MAC. Under equal rules, A, B and C have one
 width, each holds a single tile in the buffer, a tile stays for as long as it is needed, and tile sides divide the
-GEMM's: these are the rows "tilecost, divisors" and "ZigZag, even tiles". By default both peers may also keep thinner
-slices of two operands, which tilecost cannot, while tilecost may take sides that leave a ragged edge. ZigZag merges
-prime factors into six loops, so it runs once more with an array, which takes some factors away and helps its search.
+GEMM's: these are the rows "tilecost, divisors" and "ZigZag, even tiles". The row "pruned" leaves out tiles that cannot
+win, which makes the space about as large as AccelForge's. By default both peers may also keep thinner slices of two
+operands, which tilecost cannot, while tilecost may take sides that leave a ragged edge. ZigZag merges prime factors
+into six loops, so it runs once more with an array, which takes some factors away and helps its search.
 """
 
 import os

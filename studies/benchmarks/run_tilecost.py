@@ -30,26 +30,40 @@ def divisors(side, width=0):
     return found + [side] * (width - len(found))
 
 
-def search(shapes, buffer_bytes, *, sides=None, divisor_width=None, **options):
-    """Over the default space, or over one list of `sides` for all GEMMs, or over each GEMM's own divisors."""
+def spaces(columns, sides=None, divisor_width=None, pruned=False):
+    """The default space, or one list of `sides` for all GEMMs, or each GEMM's own divisors.
+
+    Traffic does not depend on the tile's side along the innermost loop, so `pruned` sets that side to 1, as AccelForge
+    does. That takes a space for each order.
+    """
     import xarray as xr
 
+    def tiles(name):
+        if sides:
+            return sides
+        return xr.DataArray([divisors(side, divisor_width) for side in columns[name]], dims=("gemm", f"divisor_{name}"))
+
+    if not (sides or divisor_width):
+        return [{}]
+    space = {"reuse": "carry", "buffer_order": ORDERS, **{f"buffer_{name}": tiles(name) for name in "mnk"}}
+    return [space | {"buffer_order": order, f"buffer_{order[-1]}": 1} for order in ORDERS] if pruned else [space]
+
+
+def search(shapes, buffer_bytes, settings, **options):
+    """The optimum of each space."""
     import tilecost as tc
 
     columns = dict(zip("mnk", zip(*shapes, strict=True), strict=True))
-    space = {"reuse": "carry", "buffer_order": ORDERS} if sides or divisor_width else {}
-    for name, column in columns.items():
-        if divisor_width:
-            tiles = [divisors(side, divisor_width) for side in column]
-            space[f"buffer_{name}"] = xr.DataArray(tiles, dims=("gemm", f"divisor_{name}"))
-        elif sides:
-            space[f"buffer_{name}"] = sides
-    gemms = tc.gemms(**columns, dtype="int8", dtype_c="int8", dtype_acc="int8")
-    return tc.optimize(gemms, machine(buffer_bytes), space=space, objective="dram_bytes", progress=False, **options)
+    gemms, hardware = tc.gemms(**columns, dtype="int8", dtype_c="int8", dtype_acc="int8"), machine(buffer_bytes)
+    return [
+        tc.optimize(gemms, hardware, space=space, objective="dram_bytes", progress=False, **options)
+        for space in spaces(columns, **settings)
+    ]
 
 
-def solve(shapes, **settings):
-    return {"dram_bytes": search(shapes, **settings).dram_bytes.values.tolist()}
+def solve(shapes, buffer_bytes, backend="jax", **settings):
+    traffic = [best.dram_bytes.values.tolist() for best in search(shapes, buffer_bytes, settings, backend=backend)]
+    return {"dram_bytes": [min(found) for found in zip(*traffic, strict=True)]}
 
 
 if __name__ == "__main__":
