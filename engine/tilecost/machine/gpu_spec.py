@@ -58,6 +58,7 @@ class Calibration(Section, frozen=True, kw_only=True):
     load_latency_seconds: Delay = 4e-7
     queue_share: Share = 0.05  # of the time to serve all loads in flight, the part that adds to their latency
     load_step_cycles: Cycles = 80.0  # to start one stage's loads
+    spill_cycles: Cycles = 10.0  # a step, for each register that a warp spills
     instruction_cycles: Cycles = 20.0  # between matrix instructions that add to one accumulator
     warpgroup_sync_cycles: Cycles = 50.0  # a step, for two warpgroups that share a wide, shallow stage
     accumulator_cycles: Cycles = 4.0  # to convert and stage each of a thread's accumulators

@@ -45,3 +45,13 @@ def test_the_library_optimum_matches_cublas(data):
 def test_the_library_optimum_matches_the_public_sets(shared, hardware):
     rows = pd.read_csv(shared(f"measurements/public/aiconfigurator_{hardware[:4]}.csv")).query("dtype == 'bf16'")
     assert library_errors(tc.read_gemms(rows.iloc[::7]), hardware).mean() < 0.07
+
+
+def test_spills_steer_the_pointer_kernel_on_unaligned_rows(data, cost_rows):
+    rows = pd.read_csv(data / "h100_dtypes.csv").query("kernel == 'triton-pointer' and k % 16 > 0")
+    costs = cost_rows(rows)
+    assert costs.spilled_registers.values[rows.spills > 20].all()
+    assert not costs.spilled_registers.values[rows.spills == 0].any()
+    shapes = rows.assign(predicted=costs.time.values).groupby(["m", "n", "k"])
+    picked = rows.microseconds[shapes.predicted.idxmin()].to_numpy()
+    assert (shapes.microseconds.min() / picked).mean() > 0.9

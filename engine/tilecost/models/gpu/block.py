@@ -115,15 +115,23 @@ class Block:
         return self.xp.minimum(self.count("gpu.registers_per_thread"), whole_file)
 
     @cached_property
-    def registers(self) -> Array:
+    def wanted_registers(self) -> Array:
         """Per thread: the accumulators, warp-level operand fragments, and an address and mask for each pointer load."""
         xp = self.xp
         loads = self.stage_bytes / (self.load_width * self.threads)
         fragments = xp.where(self.uses_warpgroups, 0, FRAGMENTS_PER_ACCUMULATOR * self.accumulator_registers)
         predicates = xp.where(self.uses_warpgroups, 0, MASK_REGISTERS)
-        addresses = xp.where(self.kernel == POINTER, REGISTERS_PER_LOAD * loads + predicates, 0)
-        wanted = BASE_REGISTERS + self.accumulator_registers + as_count(xp, xp.ceil(fragments + addresses), self.m)
-        return xp.minimum(wanted, self.register_limit)
+        per_load = REGISTERS_PER_LOAD + (self.load_width < NARROWEST_COPY_BYTES)  # such a load lands in a register
+        addresses = xp.where(self.kernel == POINTER, per_load * loads + predicates, 0)
+        return BASE_REGISTERS + self.accumulator_registers + as_count(xp, xp.ceil(fragments + addresses), self.m)
+
+    @cached_property
+    def registers(self) -> Array:
+        return self.xp.minimum(self.wanted_registers, self.register_limit)
+
+    @cached_property
+    def spilled_registers(self) -> Array:
+        return self.wanted_registers - self.registers
 
     @cached_property
     def shared_bytes(self) -> Array:

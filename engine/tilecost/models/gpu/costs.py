@@ -40,6 +40,7 @@ def _add_block(terms: Terms, block: Block) -> None:
     terms["calibrated"] = lambda: block.constants["calibrated"] > 0
     terms["instruction"] = lambda: xp.where(block.uses_warpgroups, 2, 1 * (block.machine["gpu.instruction_rows"] > 0))
     terms["registers_per_thread"] = lambda: block.registers
+    terms["spilled_registers"] = lambda: block.spilled_registers
     terms["shared_bytes"] = lambda: block.shared_bytes
     terms["required_shared_bytes"] = lambda: block.required_shared_bytes
     terms["available_shared_bytes"] = lambda: block.available_shared_bytes

@@ -36,7 +36,8 @@ def block_demands(traffic: Traffic) -> Demands:
     operands = traffic.operand_reads_per_step / shared_rate
     narrow = _slowdown(block.load_width, constants["narrow_load_cost"])
     issue = block.stage_bytes * narrow * (cycle / constants["load_bytes_per_cycle"])
-    load = issue + constants["load_step_cycles"] * cycle
+    spills = block.spilled_registers * block.warps * constants["spill_cycles"]
+    load = issue + (constants["load_step_cycles"] + spills) * cycle
     operand_wait = xp.where(block.uses_warpgroups, 0, constants["operand_wait_share"] * operands)
     own_matrix = matrix * xp.maximum(SCHEDULERS / block.warps, 1)  # a warp reaches one scheduler's matrix unit
     busy = own_matrix + operand_wait + constants["load_wait_share"] * load + _stall_cycles(block) * cycle

@@ -100,6 +100,7 @@ _LAUNCH_OUTPUTS = {
     "correction": Output("1", "fitted correction: time over physical time"),
     "instruction": Output(long_name="matrix instruction", words=INSTRUCTIONS),
     "registers_per_thread": Output("1", "registers of a thread", count=True),
+    "spilled_registers": Output("1", "registers that a thread spills", count=True),
     "blocks_per_sm": Output("1", "blocks that fit an SM", count=True),
     "occupancy": Output("1", "share of an SM's threads that those blocks use"),
     "blocks": Output("1", "blocks launched", count=True),
