@@ -6,9 +6,11 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from tilecost.errors import InputError, unknown_name
 from tilecost.machine.spec import Hardware
-from tilecost.models.arithmetic import as_count, ceil_div, floor_div, largest, pick, whole_bytes
+from tilecost.models.arithmetic import as_count, ceil_div, floor_div, largest, pick
 from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, Terms, common_outputs
 from tilecost.models.levels import add_capacity_check, overflow_reasons, seconds_per_byte
 from tilecost.models.orders import ORDERS, SIDES, is_innermost, running_order
@@ -58,12 +60,17 @@ class DeepFlow(Model):
 
     def prepare(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         cuts = {side: _cut(xp, gemm, choice, side)._asdict() for side in SIDES}
+        element_bytes = _element_bytes(xp, gemm)
+        problem_bytes = (gemm.m * gemm.k + gemm.k * gemm.n + gemm.m * gemm.n) * element_bytes
         array_bytes = _array_bytes(xp, gemm, choice["dataflow"], machine)
         array_time = array_bytes / (machine["array.bandwidth_bytes_per_second"] * machine["cores"])
         macs_per_second = machine["array.macs_per_cycle"] * machine["clock_hz"] * machine["cores"]
         return {
             **{f"{side}.{field}": term for side, cut in cuts.items() for field, term in cut.items()},
             **{f"{name}.seconds_per_byte": seconds_per_byte(machine, name) for name in LEVELS},
+            "element_bytes": element_bytes,
+            "batch_bytes": gemm.batch * element_bytes,
+            "spilled_outputs": xp.where(problem_bytes > machine["dram.capacity_bytes"], gemm.m * gemm.n, 0),
             "core_share": 1 / machine["cores"],
             "array_bytes": array_bytes,
             "array_time": xp.where(xp.isnan(array_time), 0, array_time),  # a spec with no such figure sets no limit
@@ -72,10 +79,10 @@ class DeepFlow(Model):
 
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         terms = Terms()
-        _add_traffic(terms, xp, gemm, choice, machine)
+        _add_traffic(terms, xp, gemm, choice)
         _add_time(terms, xp, choice, machine)
         terms["traffic_norm"] = lambda: xp.sqrt((1.0 * terms["dram_bytes"]) ** 2 + (1.0 * terms["l2_bytes"]) ** 2)
-        _add_capacity(terms, xp, gemm, _cuts(choice), machine, self.respect_capacity)
+        _add_capacity(terms, xp, choice, machine, self.respect_capacity)
         return terms
 
     def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
@@ -84,6 +91,8 @@ class DeepFlow(Model):
                 f"deepflow needs the levels {', '.join(LEVELS)}, but {hardware.name} has {', '.join(hardware.levels)}."
                 " Use deepflow-a100 or deepflow-h100, or the loopnest model."
             )
+        if (np.maximum(gemm.bits_a, gemm.bits_b) % 8).any():
+            raise InputError("deepflow counts whole bytes an element, but some inputs are narrower. Use loopnest.")
 
     def tie_breakers(self, hardware: Hardware, choice: Mapping[str, Array]) -> Sequence[str]:
         if self.ties == "upstream":
@@ -128,16 +137,16 @@ def _cuts(choice: Mapping[str, Array]) -> list[_Cut]:
     return [_Cut(*(choice[f"{side}.{field}"] for field in _Cut._fields)) for side in SIDES]
 
 
-def _bytes(xp: ModuleType, gemm: Gemm, elements: Array) -> Array:
+def _element_bytes(xp: ModuleType, gemm: Gemm) -> Array:
     """Upstream has one element size; here it is the wider input's."""
-    return whole_bytes(xp, elements, xp.maximum(gemm.bits_a, gemm.bits_b))
+    return floor_div(xp, xp.maximum(gemm.bits_a, gemm.bits_b), 8)
 
 
 def _flops(gemm: Gemm) -> Array:
     return gemm.batch * gemm.m * gemm.n * (2 * gemm.k - 1)
 
 
-def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> None:
+def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array]) -> None:
     m, n, k = sides = _cuts(choice)
 
     def reloads(side: str, trips: Array) -> Array:
@@ -157,19 +166,16 @@ def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, choice: Mapping[str, 
         return a + b + c
 
     def dram_elements() -> Array:
-        problem_bytes = _bytes(xp, gemm, gemm.m * gemm.k + gemm.k * gemm.n + gemm.m * gemm.n)
         a = gemm.m * gemm.k * reloads("n", n.whole_l2_tiles)
         b = gemm.k * gemm.n * reloads("m", m.whole_l2_tiles)
-        c = xp.where(problem_bytes > machine["dram.capacity_bytes"], gemm.m * gemm.n, 0) * reloads(
-            "k", k.whole_l2_tiles
-        )
+        c = choice["spilled_outputs"] * reloads("k", k.whole_l2_tiles)
         return a + b + c
 
     terms["flops"] = lambda: _flops(gemm)
     terms["array_bytes"] = lambda: choice["array_bytes"]
-    terms["l1_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, l1_elements())
-    terms["l2_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, l2_elements())
-    terms["dram_bytes"] = lambda: gemm.batch * _bytes(xp, gemm, dram_elements())
+    terms["l1_bytes"] = lambda: l1_elements() * choice["batch_bytes"]
+    terms["l2_bytes"] = lambda: l2_elements() * choice["batch_bytes"]
+    terms["dram_bytes"] = lambda: dram_elements() * choice["batch_bytes"]
 
 
 def _array_bytes(xp: ModuleType, gemm: Gemm, dataflow: Array, machine: Machine) -> Array:
@@ -178,7 +184,7 @@ def _array_bytes(xp: ModuleType, gemm: Gemm, dataflow: Array, machine: Machine) 
     best = xp.maximum(xp.maximum(wst, ast), ost)
     reuse = pick(xp, dataflow, [lambda: 1, lambda: best, lambda: wst, lambda: ast, lambda: ost])
     flops = 1.0 * _flops(gemm)
-    element_bytes = xp.maximum(gemm.bits_a, gemm.bits_b) / 8
+    element_bytes = _element_bytes(xp, gemm)
     loads = flops * 2 * y / (x * (2 * y - 1)) * element_bytes
     stores = flops / (reuse * (2 * y - 1)) * element_bytes
     return loads + stores
@@ -198,12 +204,10 @@ def _add_time(terms: Terms, xp: ModuleType, choice: Mapping[str, Array], machine
     terms["bound"] = lambda: limit()[1]
 
 
-def _add_capacity(
-    terms: Terms, xp: ModuleType, gemm: Gemm, sides: Sequence[_Cut], machine: Machine, respected: bool
-) -> None:
+def _add_capacity(terms: Terms, xp: ModuleType, choice: Mapping[str, Array], machine: Machine, respected: bool) -> None:
     def needed_bytes(level: str) -> Array:
-        m, n, k = (getattr(side, level) for side in sides)
-        return _bytes(xp, gemm, m * k + k * n + m * n)
+        m, n, k = (getattr(side, level) for side in _cuts(choice))
+        return (k * (m + n) + m * n) * choice["element_bytes"]
 
     def utilization(level: str) -> Array:
         return terms[f"{level}_needed_bytes"] / machine[f"{level}.capacity_bytes"]

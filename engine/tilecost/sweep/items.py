@@ -49,7 +49,7 @@ class Visit:
                 new = score(group.slab(fetched, slab).settled(), its_rows, its_items)
                 return xp.stack(backend.lesser(list(best), new))
 
-            best = backend.loop(group.slabs, visit_slab, xp.full((keys, self._step, width), np.inf))
+            best = backend.loop(group.slabs(its_rows), visit_slab, xp.full((keys, self._step, width), np.inf))
             return backend.write(scores, step * self._step, best, axis=1)
 
         return backend.loop(self._steps, visit_blocks, xp.zeros((keys, len(self._packed), width)))

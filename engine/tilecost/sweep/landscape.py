@@ -18,10 +18,11 @@ from tilecost.sweep.packing import Chunk, Formula, Packer
 from tilecost.sweep.problem import Problem, describe_gemm
 from tilecost.sweep.runner import run_chunks
 
-# Compiling takes seconds, and pays only for a broadcast larger than these. NumPy costs the rest, winners included,
-# so that an optimum has the same digits on every device and when it is evaluated again.
+# Compiling takes seconds, so NumPy costs a small landscape. It costs a few candidates a GEMM, such as winners, faster
+# than XLA does on a CPU. Those always take one path, so that an optimum evaluates again to the same digits.
 SMALL_LANDSCAPE = 2**18
 FEW_CANDIDATES = 16
+FLAT_CHUNK_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,7 @@ def cost_landscape(
 ) -> dict[str, NDArray[Any]]:
     """The outputs `names` on the problem's dimensions; an output with a dimension of its own has that last."""
     check_memory(problem, problem.dims, names)
-    candidates = problem.size([dim for dim in problem.dims if dim not in (*problem.case_dims, *problem.fixed_dims)])
-    if candidates <= FEW_CANDIDATES or problem.size(problem.dims) <= SMALL_LANDSCAPE:
-        backend = find_backend("numpy")
-    row_dims, grid_dims, chunk_rows = _layout(problem, backend)
+    backend, row_dims, grid_dims, chunk_rows = _layout(problem, backend)
     rows, grid = problem.size(row_dims), problem.shape(grid_dims)
     outputs = {name: problem.outputs[name] for name in names}
     results = {
@@ -89,12 +87,16 @@ def _own_shape(output: Output) -> tuple[int, ...]:
     return (len(output.labels),) if output.dim else ()
 
 
-def _layout(problem: Problem, backend: Backend) -> tuple[Sequence[str], Sequence[str], int]:
-    """The dimensions to chunk, the trailing ones to broadcast inside a chunk, and the rows of a chunk."""
-    dims, cases = problem.dims, len(problem.case_dims)
+def _layout(problem: Problem, backend: Backend) -> tuple[Backend, Sequence[str], Sequence[str], int]:
+    """The backend to use, the dimensions to chunk, the trailing ones to broadcast, and the rows of a chunk."""
+    dims, cases, plain = problem.dims, len(problem.case_dims), find_backend("numpy")
+    if problem.fixed_dims or problem.size(dims[cases:]) <= FEW_CANDIDATES:
+        return backend if backend.accelerated() else plain, dims, (), FLAT_CHUNK_ROWS
+    if problem.size(dims) <= SMALL_LANDSCAPE:
+        backend = plain
     budget = 2**21 if backend.accelerated() else 2**15
     split = next(at for at in range(cases, len(dims) + 1) if problem.size(dims[at:]) <= budget)
-    return dims[:split], dims[split:], budget // problem.size(dims[split:])
+    return backend, dims[:split], dims[split:], budget // problem.size(dims[split:])
 
 
 def _report(backend: Backend, report: Report, chunk: Chunk) -> Mapping[str, Array]:

@@ -40,7 +40,7 @@ class Budget(NamedTuple):
 
 CACHE_BUDGET = Budget(step=2**14, group=2**15, chunk_rows=2**10)
 NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk_rows=2**10, slabs=2)
-ACCELERATOR_BUDGET = Budget(step=2**24, group=2**25, chunk_rows=2**15, slabs=4)
+ACCELERATOR_BUDGET = Budget(step=2**24, group=2**26, chunk_rows=2**15)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ loops run along the lanes with no gather inside them.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import reduce
 from math import prod
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class Group:
             shape = (self.rows, *(1,) * len(plan.item_shape), -1, *(1,) * len(plan.inner_shape))
             scalars = Table(plan.formula.scalars, hold(self.xp, chunk.scalars(self.xp)).reshape(shape))
             self._tables = [scalars, *self._stacked(chunk.grids), *self._stacked(self._prepared)]
-            self.slabs = self._slab_count()
+            self._slab_counts = self._count_slabs()
 
     def everything(self) -> "Candidates":
         """All candidates of a plan that has no items."""
@@ -78,21 +78,29 @@ class Group:
         ]
         return self.whole(Fetched(tables, (*fetched.shape[:-2], size, fetched.shape[-1])))
 
-    def _slab_count(self) -> Array:
-        """The slabs that hold the inner chains which are distinct for some row."""
-        size = self.plan.slab_size
-        return (self._distinct(self.plan.inner_dims[-1]).sum(axis=-1).max() + size - 1) // size if size else 1
+    def slabs(self, rows: Array) -> Array:
+        """How many slabs hold all the inner chains that are distinct for these rows."""
+        return self._slab_counts[rows].max()
+
+    def _count_slabs(self) -> Array:
+        size, counts = self.plan.slab_size, self.xp.ones(self.rows, np.int32)
+        if not size:
+            return counts
+        chains = self._distinct(self.plan.inner_dims[-1]).sum(axis=-1, dtype=np.int32).ravel()
+        return counts * (chains + size - 1) // size
 
     def _distinct(self, dim: str) -> Array:
         side = dict(self.plan.chain_sides).get(dim)
         return self._values[f"gemm:{side}"] > self._values[f"distinct_above:{dim}"] if side else True
 
     def _stacked(self, values: Mapping[str, Array]) -> list[Table]:
-        xp, by_shape = self.xp, defaultdict(dict)
+        xp = self.xp
+        by_shape: dict[Hashable, dict[str, Array]] = defaultdict(dict)
         for name, value in values.items():
             array = xp.asarray(value, np.float64)
             shape = (1,) * (self._rank - array.ndim) + array.shape
-            by_shape[shape][name] = array.reshape(shape)
+            # A CPU pays to compile each gather; a GPU pays to copy each slice of a stack.
+            by_shape[shape, name if self.backend.accelerated() else ""][name] = array.reshape(shape)
         axis = 1 + len(self.plan.item_shape)
         return [Table(tuple(arrays), hold(xp, xp.stack(list(arrays.values()), axis))) for arrays in by_shape.values()]
 
