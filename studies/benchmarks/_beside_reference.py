@@ -67,9 +67,10 @@ def compare_picks(path, shapes):
     theirs = exact_costs(gemms, picks)
     fits = ((picks.l2_utilization <= 1) & (picks.l1_utilization <= 1)).values
     print(
-        f"On {len(shapes)} GEMMs of 16-bit operands and sums on `{HARDWARE}`, the script takes {si(seconds, 's')} for\n"
-        f"each to evaluate {nominal:,.0f} nominal candidates, {distinct:,.0f} of them distinct. DeepFlow's pick\n"
-        f"overflows a buffer on {np.sum(~fits)} of them, and the script reports\n"
+        f"{len(shapes)} GEMMs on `{HARDWARE}`, with sides from {shapes.min():,} to {shapes.max():,} and 16-bit\n"
+        f"operands and sums. The script takes {si(seconds, 's')} a GEMM to evaluate {nominal:,.0f} nominal\n"
+        f"candidates, {distinct:,.0f} of them distinct. DeepFlow's pick\n"
+        f"overflows a buffer on {np.sum(~fits)} GEMMs, and the script reports\n"
         f"{gmean(picks.dram_bytes / theirs.dram_bytes):.2f} of its exact DRAM traffic. Below are the picks that fit,\n"
         "over tilecost's optimum for each cost: geometric mean, and range. Both are costed by `loopnest`, whose\n"
         "traffic is an exact count and whose time is tilecost's own model.\n"

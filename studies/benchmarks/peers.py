@@ -70,7 +70,8 @@ class Benchmark:
         with self.reporting("the reference script"):
             if not self.arguments.reference:
                 raise ToolError("Give its path as `--reference`.")
-            reference.compare_picks(self.arguments.reference, self.shapes[: 8 if self.small else 64])
+            shapes = 4 * self.shapes[: 8 if self.small else 64]  # smaller ones nearly fit in the A100's L2
+            reference.compare_picks(self.arguments.reference, shapes)
             print_script("speed.py", "--reference", self.arguments.reference, *self.small)
 
     def beside_mappers(self, peers):
