@@ -1,21 +1,26 @@
 """`tilecost optimize`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tilecost.cli.cluster import Cluster
 from tilecost.cli.figures import PLOT_SUFFIXES, save_plot
 from tilecost.cli.options import checked_output, parse_assignments, with_option_groups
 from tilecost.cli.search import Search
 from tilecost.cli.terminal import say
 from tilecost.cli.workload import Workload
 
+LARGEST_PRINTED_BYTES = 2**30  # of a result in a store, which need not fit memory
+
 
 @with_option_groups
 def optimize(
     search: Search,
     workload: Workload,
+    cluster: Cluster,
     top: Annotated[int | None, typer.Option(metavar="N", help="Give the N best candidates of each GEMM.")] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="AXIS", help="Give the best for each value of an axis.")
@@ -40,7 +45,12 @@ def optimize(
     kept = [axis.strip() for text in keep or () for axis in text.split(",")]
     machine = search.machine()
     gemms = workload.gemms(machine)
-    best = search.best(gemms, machine, top=top, keep=kept, vary=varied)
+    find_best = partial(search.best, machine=machine, top=top, keep=kept, vary=varied)
+    best = cluster.run(find_best, gemms, progress=False if search.no_progress else None)
+    if cluster.store and best.nbytes > LARGEST_PRINTED_BYTES and not (output or plot):
+        say(f"Wrote {cluster.store}, which is too large to print. Open it with tilecost.load.")
+        return
+    best = best.compute()
     if output:  # before printing, which a closed pipe would end
         save(best, output)
     if plot:
@@ -48,5 +58,5 @@ def optimize(
 
         save_plot(lambda: plots.roofline(best), plot)
     print_optimum(best, machine, transformer=gemms.attrs.get("transformer"), show_all=show_all)
-    for path in filter(None, (output, plot)):
+    for path in filter(None, (cluster.store, output, plot)):
         say(f"Wrote {path}")

@@ -10,9 +10,11 @@ from tilecost.errors import InputError
 from tilecost.export import results_csv, results_json, results_netcdf
 from tilecost.files import replacing
 from tilecost.sweep.labels import RESULT_FORMAT
+from tilecost.sweep.store import open_store
 
 _FORMATS = {".csv": results_csv, ".json": results_json, ".nc": results_netcdf}
 SUFFIXES = tuple(_FORMATS)
+_STORE_SUFFIX = ".zarr"
 
 
 def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -22,7 +24,10 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """
     if not isinstance(result, xr.Dataset):
         raise InputError(f"result is a {type(result).__name__}. Call save(result, path) with an xarray Dataset.")
+    if Path(path).suffix.lower() == _STORE_SUFFIX:
+        raise InputError(f"{path}: a sweep writes a Zarr store itself. Pass it as `store` to evaluate or optimize.")
     module = _format_of(path)
+    result = result.compute()  # once, or a lazy sweep would run again for each variable
     with replacing(path) as draft:
         try:
             module.write(result.drop_encoding().assign_attrs(format=RESULT_FORMAT), draft)
@@ -31,9 +36,11 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Read a result that `save` wrote. Pass it as `space=` to cost its candidates again."""
-    module = _format_of(path)
+    """Read a result that `save` wrote, or lazily a sweep's store. Pass it as `space=` to cost its candidates again."""
     file = Path(path).expanduser()
+    if file.suffix.lower() == _STORE_SUFFIX or (os.path.isdir(file) and file.suffix.lower() not in SUFFIXES):
+        return open_store(path)
+    module = _format_of(path)
     if not os.path.isfile(file):
         raise InputError(f"{path}: there is no such file. Check the path.")
     try:

@@ -1,6 +1,7 @@
 """A sweep cut into blocks, which can be costed anywhere and in any order."""
 
 from collections.abc import Callable, Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import prod
@@ -29,6 +30,11 @@ class Sweep:
     solve: Callable[[Problem, bool | None], xr.Dataset]  # for the problem or any part of it, and `progress`
     free_dims: tuple[str, ...]  # those that may be cut, which lead in every variable of the result
     release: str = tilecost.__version__
+
+    def snapshot(self) -> "Sweep":
+        """A copy that the user's later changes to their arrays or model do not reach."""
+        model, choice, figures = self.problem.model, deepcopy(self.problem.choice), deepcopy(self.problem.figures)
+        return replace(self, problem=replace(self.problem, model=copy(model), choice=choice, figures=figures))
 
     def empty_result(self) -> xr.Dataset:
         """The result for no GEMMs, which costs nothing but has every name, dtype and attribute."""
