@@ -47,11 +47,11 @@ def test_real_timings_from_nominal_constants_and_the_correction_helps_on_left_ou
     nominal = tc.load_hardware("h100-sxm", {"gpu.triton_tma": None})
     result = tc.calibrate(data / "h100_tma_times.csv", nominal, kernel="triton-tma", folds=2, families=True)
     scores, rows = result.scores.loc["triton-tma"], result.predictions
-    assert (scores.timings, scores.shapes) == (396 * 374, 395)  # two models share a shape
+    assert (scores.timings, scores.shapes) == (396 * 374, 395)  # one square is also a layer
     assert scores.time_error < 0.05 < time_error(rows, "physical_time") < 0.075 < scores.starting_error
     assert scores.top_1 > 0.97
     assert scores.top_5 > 0.99
-    assert (rows[rows.label != "random"].groupby("label").fold.nunique() == 1).all()
+    assert (rows[~rows.label.isin(["random", "square"])].groupby("label").fold.nunique() == 1).all()
     assert result.hardware.gpu.triton_pointer == nominal.gpu.triton_pointer
 
 
@@ -125,6 +125,7 @@ def test_scores_on_a_worked_example():
         ([], {}, "empty list"),
         (FEW.head(4), {}, "too few shapes: 4"),
         (FEW.rename(columns={"time_us": "time_ms"}), {}, "Check their unit"),
+        (FEW.assign(hardware=["T4", "V100"] * 3), {}, "names T4, V100"),
         (FEW.assign(block_m=64), {}, "config without block_n"),
         (FEW.assign(kernel="cutlass"), {}, "unknown kernel 'cutlass'"),
         (FEW, {"kernel": "triton"}, "unknown kernel 'triton'"),

@@ -17,7 +17,9 @@ from tilecost.errors import InputError, unknown_name
 from tilecost.files import read_text
 from tilecost.models.gpu.grid_formulas import RASTERS
 from tilecost.models.gpu.kernels import KERNELS
+from tilecost.workloads.document import Document
 from tilecost.workloads.reading import read_gemms
+from tilecost.workloads.rows import column_key
 from tilecost.workloads.table import COLUMNS, DTYPE_COLUMNS
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | xr.Dataset
@@ -75,11 +77,22 @@ def fold_numbers(rows: pd.DataFrame, folds: int, families: bool) -> NDArray[np.i
 
 
 def _timed_rows(source: Source, kernel: str | None, time_unit: str | None) -> pd.DataFrame:
+    _refuse_mixed_devices(source)
     wide = _wide_rows(source)
     rows = _as_frame(read_gemms(source, time_unit=time_unit)) if wide is None else wide
     if "measured_time" not in rows or rows.measured_time.isna().all():
         raise InputError(f"{_name(source)}: there are no measured times. Add a column such as seconds or microseconds.")
     return _with_configs(rows, kernel, _name(source)).dropna(subset="measured_time")
+
+
+def _refuse_mixed_devices(source: Source) -> None:
+    """`read_gemms` ignores a column of device names, and one spec cannot be fitted to several."""
+    if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".csv"):
+        table = Document(_name(source), read_text(source)).table
+        source = pd.DataFrame() if table is None else table.frame
+    for heading in source.columns if isinstance(source, pd.DataFrame) else ():
+        if column_key(heading) in ("hardware", "device") and len(devices := set(source[heading].astype(str))) > 1:
+            raise InputError(f"The timings' column {heading} names {', '.join(sorted(devices))}. Keep the rows of one.")
 
 
 def _with_configs(rows: pd.DataFrame, kernel: str | None, place: str) -> pd.DataFrame:

@@ -157,4 +157,6 @@ def _saturated(xp: ModuleType, value: Array) -> Array:
 
 def _weighed(xp: ModuleType, layer: Array, inputs: Array) -> Array:
     """A small product for each GEMM stays in a CPU's cache, and is twice as quick as one large product."""
+    if inputs.ndim == 2:  # one product over all GEMMs would make the last digit depend on which share the call
+        return _weighed(xp, layer, inputs.T.copy()[..., None])[..., 0].T
     return hold(xp, xp.broadcast_to(layer.T, (*inputs.shape[:-2], *layer.T.shape)) @ hold(xp, inputs))
