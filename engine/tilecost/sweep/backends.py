@@ -116,6 +116,8 @@ class Jax(Backend):
         return self.jax.lax.fori_loop(0, steps, body, state)
 
     def window(self, array: Array, start: Array, size: int, axis: int = 0) -> Array:
+        if isinstance(start, int):
+            return self.jax.lax.slice_in_dim(array, start, start + size, axis=axis)
         return self.jax.lax.dynamic_slice_in_dim(array, start, size, axis)
 
     def least(self, running: Array, keys: Sequence[Array]) -> list[Array]:

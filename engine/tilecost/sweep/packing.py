@@ -105,9 +105,7 @@ class Packer:
         self._slots = np.where(changes, np.cumsum(changes) - 1, -1).astype(np.int32)
         self._fixed = np.array([0 if array.dims else array.values for array in scalars.values()], np.float64)
         self._lists = problem.figures.lists
-        # Room for all the GEMM's numbers and axes to change, and a few of the machine's.
-        least_slots = sum(not name.startswith("machine:") for name in scalars) + SPARE_SLOTS // 2
-        self._slot_count = -(-max(least_slots, len(self._changing)) // SPARE_SLOTS) * SPARE_SLOTS
+        self._slot_count = -(-max(len(self._changing), 1) // SPARE_SLOTS) * SPARE_SLOTS
         self.formula = Formula(
             problem.model,
             _state(problem.model),

@@ -23,6 +23,7 @@ from tilecost.sweep.problem import Problem
 
 SMALL_SPACE = 2**11  # up to here, costing everything is quicker than choosing what to cost
 PREFERRED_ITEM_SIZE = 2**16
+LONGEST_UNROLLED = 8
 MOST_ITEMS = 2**23
 LARGEST_ITEM = 2**24
 LARGEST_PLAIN_STEP = 2**21  # without items, a model may hold dozens of floats for each candidate
@@ -43,6 +44,14 @@ NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk_rows=2**10, slabs=2)
 ACCELERATOR_BUDGET = Budget(step=2**24, group=2**26, chunk_rows=2**15)
 
 
+class ListedAxis(NamedTuple):
+    """A short list of words whose values are compiled in."""
+
+    name: str
+    dim: str
+    values: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Plan:
     """All that the search kernel knows when compiling."""
@@ -55,7 +64,8 @@ class Plan:
     inner_shape: tuple[int, ...]
     chain_sides: tuple[tuple[str, str], ...]  # each dimension of chains, and the GEMM side that clamps it
     slab_size: int  # if the last inner dimension is of chains, how many are costed at once; else 0
-    local_axes: tuple[tuple[str, str], ...]  # the dimension of each, and the output that settles it
+    local_axes: tuple[tuple[ListedAxis, str], ...]  # each with the output that settles it
+    unrolled_axis: ListedAxis | None
     matched_axes: tuple[str, ...]
     lanes: int  # items of one row that are costed side by side
     blocks: int  # sets of lanes in a step
@@ -87,12 +97,17 @@ def plan_search(
         )
     values = {name: axis.values for name, axis in problem.choice.items()}
     settled = problem.model.local_axes(problem.hardware, values, goal.objective, goal.maximize)
-    local = [(private[name], output) for name, output in settled.items() if private.get(name) in inner_dims]
+    listed = {
+        name: ListedAxis(name, dim, tuple(values[name].tolist()))
+        for name, dim in private.items()
+        if item_dims and dim in inner_dims and problem.axes[name].words and 1 < len(values[name]) <= LONGEST_UNROLLED
+    }
+    local = [(listed.pop(name), output) for name, output in settled.items() if name in listed]
     extras = merged.extras | {f"match:{name}": value for name, value in matched.items()}
     packer = Packer(problem.with_choice(merged.choice), row_dims, [*item_dims, *inner_dims], extras)
 
     budget = ACCELERATOR_BUDGET if backend.accelerated() else CACHE_BUDGET if backend.fixed_shapes else NUMPY_BUDGET
-    settled_size = item_size // prod(merged.sizes[dim] for dim, _ in local)
+    settled_size = item_size // prod(merged.sizes[dim] for (_, dim, _), _ in local)
     chains = merged.sizes[inner_dims[-1]] if item_dims and inner_dims and inner_dims[-1] in merged.sides else 0
     slab_size = -(-chains // budget.slabs) if chains >= 2 * budget.slabs else 0
     settled_size = settled_size // chains * slab_size if slab_size else settled_size
@@ -112,6 +127,9 @@ def plan_search(
         chain_sides=tuple(merged.sides.items()),
         slab_size=slab_size,
         local_axes=tuple(local),
+        unrolled_axis=max(listed.values(), key=lambda axis: len(axis.values), default=None)
+        if backend.fixed_shapes
+        else None,
         matched_axes=tuple(matched),
         lanes=lanes,
         blocks=min(_power_of_two(budget.step // (settled_size * lanes)), group_rows * -(-items // lanes)),

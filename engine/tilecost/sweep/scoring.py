@@ -5,8 +5,8 @@ loops run along the lanes with no gather inside them.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from functools import reduce
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property, reduce
 from math import prod
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array, Terms
 from tilecost.sweep.backends import Backend
 from tilecost.sweep.packing import Chunk
-from tilecost.sweep.plan import Plan
+from tilecost.sweep.plan import ListedAxis, Plan
 
 
 class Table(NamedTuple):
@@ -121,29 +121,57 @@ class Group:
 class Candidates:
     """The ranking keys of some candidates, each as [block, candidate, lane]. Less is better."""
 
-    def __init__(self, group: Group, values: Mapping[str, Array], shape: tuple[int, ...]) -> None:
+    def __init__(self, group: Group, values: Mapping[str, Array], shape: Sequence[int]) -> None:
         plan = group.plan
-        self._xp, self._plan, self._values, self._shape = group.xp, plan, values, list(shape)
+        self._group, self._xp, self._plan, self._values, self._shape = group, group.xp, plan, values, tuple(shape)
         self._lanes = shape[-1] if plan.item_dims else 1
         self._arguments = plan.formula.arguments(values, group.lists, np.float64)
-        self._costs = plan.formula.model.cost(group.xp, *self._arguments)
-        self._index = {dim: values[f"index:{dim}"] for dim in (*plan.item_dims, *plan.inner_dims)}
+        self._settled: dict[str, Array] = {}
+
+    @cached_property
+    def _costs(self) -> Mapping[str, Array]:
+        costs = self._plan.formula.model.cost(self._xp, *self._arguments)
+        for output, least in self._settled.items():
+            assert isinstance(costs, Terms), "a model with local axes must return Terms"
+            costs.replace(output, least)
+        return costs
 
     def settled(self) -> "Candidates":
-        """Keep only the best value of each local axis. Unrolled, since argmin is slow on a CPU."""
-        xp = self._xp
-        for dim, output in self._plan.local_axes:
-            axis = 1 + self._plan.inner_dims.index(dim)
-            amounts, indexes = (
-                xp.split(keys, self._shape[axis], axis) for keys in (self._costs[output], self._index[dim])
+        """These candidates with only the best value of each local axis."""
+        candidates = self
+        for axis, output in self._plan.local_axes:
+            each, index = candidates._each(axis), f"index:{axis.dim}"
+            keys = ([one._output(output), one._values[index]] for one in each)
+            least, its_index = (hold(self._xp, key) for key in reduce(self._group.backend.lesser, keys))
+            candidates = each[0]._with({**each[0]._values, index: its_index}, each[0]._shape)
+            candidates._settled[output] = least
+        return candidates
+
+    def unrolled(self) -> list["Candidates"]:
+        """These candidates, one value of the plan's unrolled axis at a time, if it has one."""
+        return self._each(self._plan.unrolled_axis) if self._plan.unrolled_axis else [self]
+
+    def _each(self, axis: ListedAxis) -> list["Candidates"]:
+        """With the axis a constant, XLA folds its selects away and computes once what its values share."""
+        along, window = 1 + self._plan.inner_dims.index(axis.dim), self._group.backend.window
+        shape = (*self._shape[:along], 1, *self._shape[along + 1 :])
+        varying = {name: array for name, array in self._values.items() if np.ndim(array) and array.shape[along] > 1}
+        return [
+            self._with(
+                {
+                    **self._values,
+                    **{name: window(array, at, 1, along) for name, array in varying.items()},
+                    axis.name: np.float64(value),
+                },
+                shape,
             )
-            least, index = amounts[0], indexes[0]
-            for amount, its_index in zip(amounts[1:], indexes[1:], strict=True):
-                least, index = xp.where(amount < least, amount, least), xp.where(amount < least, its_index, index)
-            assert isinstance(self._costs, Terms)
-            self._costs.replace(output, hold(xp, least))
-            self._index[dim], self._shape[axis] = hold(xp, index), 1
-        return self
+            for at, value in enumerate(axis.values)
+        ]
+
+    def _with(self, values: Mapping[str, Array], shape: Sequence[int]) -> "Candidates":
+        candidates = Candidates(self._group, values, shape)
+        candidates._settled |= self._settled
+        return candidates
 
     def objective(self) -> Array:
         """Infinite where a candidate cannot be offered."""
@@ -155,7 +183,8 @@ class Candidates:
 
     def tie_breakers(self) -> list[Array]:
         """The model's tie breakers, then the candidate's index in the nominal space, which is its axis order."""
-        keys = [*map(self._output, self._plan.goal.tie_breakers), sum(self._index.values())]
+        index = sum(self._values[f"index:{dim}"] for dim in (*self._plan.item_dims, *self._plan.inner_dims))
+        keys = [*map(self._output, self._plan.goal.tie_breakers), index]
         return [self._flat(key) for key in keys]
 
     def identity(self) -> list[Array]:

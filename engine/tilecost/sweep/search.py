@@ -72,7 +72,14 @@ def _rank_items(group: Group, real_rows: Array) -> Array:
 def _floors(group: Group, wanted: Array) -> Array:
     """[row, item]: the least objective in each wanted item."""
     visit = Visit(group, wanted)
-    (floors,) = visit.least(1, group.plan.lanes, lambda candidates, rows, items: [candidates.objective().min(axis=1)])
+
+    def floor(candidates: Candidates, rows: Array, items: Array) -> list[Array]:
+        objectives = [some.objective() for some in candidates.unrolled()]
+        least = reduce(lambda a, b: group.xp.where(b < a, b, a), objectives)
+        # A CPU does not vectorize a formula that is fused into a reduction.
+        return [(least if group.backend.accelerated() else hold(group.xp, least)).min(axis=1)]
+
+    (floors,) = visit.least(1, group.plan.lanes, floor)
     return visit.by_item(floors)
 
 
@@ -81,9 +88,13 @@ def _best_tied(group: Group, floors: Array, limit: Array, *, with_item: bool) ->
     backend, visit = group.backend, Visit(group, floors <= limit[:, None])
 
     def best_of_block(candidates: Candidates, rows: Array, items: Array) -> list[Array]:
-        tied = candidates.objective() <= limit[rows][:, None, None]
-        keys = [*candidates.tie_breakers(), *([1.0 * items[:, None]] if with_item else [])]
-        return [key[:, None] for key in backend.least(tied, keys)]
+        def contending(some: Candidates) -> list[Array]:
+            first, *others = *some.tie_breakers(), *([1.0 * items[:, None]] if with_item else [])
+            return [group.xp.where(some.objective() <= limit[rows][:, None, None], first, np.inf), *others]
+
+        # Unrolled, several keys come from one pass, which only an accelerator's compiler can fuse.
+        keys = reduce(backend.lesser, map(contending, candidates.unrolled() if backend.accelerated() else [candidates]))
+        return [key[:, None] for key in backend.least(keys[0] < np.inf, keys)]
 
     keys = visit.least(len(group.plan.goal.tie_breakers) + 1 + with_item, 1, best_of_block)
     return backend.least(*visit.by_block(keys))[-1]
