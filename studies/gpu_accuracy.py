@@ -92,7 +92,7 @@ def draw_times(ax, rows, title):
     near = rows[slowdowns(rows) <= NEAR_BEST]
     ax.scatter(near.measured_time * 1e6, near.predicted_time * 1e6, linewidths=0, **dots(len(near)))
     ax.axline((10, 10), (100, 100), color=MUTED, linewidth=0.8)
-    ax.set(xscale="log", yscale="log", xlabel="measured (µs)", ylabel="predicted (µs)", aspect="equal")
+    ax.set(xscale="log", yscale="log", xlabel="measured (µs)", ylabel="predicted (µs)")
     ax.set_title(f"{title}: {time_error(rows, 'predicted_time'):.1%} mean error")
 
 
@@ -130,7 +130,7 @@ for name, error in errors.items():
         f"  {name:16} exact on {(error == 0).mean():4.0%}, mean error {error.mean():5.1%}, median {error.median():5.1%}"
     )
 
-figure, axes = plt.subplots(1, 3, figsize=(13, 4.6))
+figure, axes = plt.subplots(1, 3, figsize=(13, 4.8), sharex=True, sharey=True)
 for ax, kernel in zip(axes, TRITON, strict=False):
     draw_times(ax, lists[f"H100, {kernel}"], kernel)
 draw_times(axes[2], library, "cuBLAS, all types")

@@ -87,11 +87,12 @@ def _timed_rows(source: Source, kernel: str | None, time_unit: str | None) -> pd
 
 def _refuse_mixed_devices(source: Source) -> None:
     """`read_gemms` ignores a column of device names, and one spec cannot be fitted to several."""
+    frame = source if isinstance(source, pd.DataFrame) else pd.DataFrame()
     if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".csv"):
         table = Document(_name(source), read_text(source)).table
-        source = pd.DataFrame() if table is None else table.frame
-    for heading in source.columns if isinstance(source, pd.DataFrame) else ():
-        if column_key(heading) in ("hardware", "device") and len(devices := set(source[heading].astype(str))) > 1:
+        frame = frame if table is None else table.frame
+    for heading, column in frame.items():
+        if column_key(heading) in ("hardware", "device") and len(devices := set(map(str, column))) > 1:
             raise InputError(f"The timings' column {heading} names {', '.join(sorted(devices))}. Keep the rows of one.")
 
 
