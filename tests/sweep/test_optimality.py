@@ -10,7 +10,7 @@ from oracles.machines import toy
 
 import tilecost as tc
 from tilecost.models.orders import ORDERS
-from tilecost.sweep import plan
+from tilecost.sweep import factoring
 
 OBJECTIVES = ["time", "time", "energy", "edp", "dram_bytes", "dram_a_read_bytes", "utilization", "peak_fraction"]
 
@@ -33,8 +33,8 @@ def random_gemms(rng, count):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_spaces(seed, monkeypatch):
-    monkeypatch.setattr(plan, "SMALL_SPACE", 2**11 if seed % 8 == 0 else 0)
-    monkeypatch.setattr(plan, "PREFERRED_ITEM_SIZE", 4 if seed % 5 == 0 else 2**16)
+    monkeypatch.setattr(factoring, "SMALL_SPACE", 2**11 if seed % 8 == 0 else 0)
+    monkeypatch.setattr(factoring, "PREFERRED_ITEM_SIZE", 4 if seed % 5 == 0 else 2**16)
     rng = random.Random(seed)
     levels = ("l3", "l2", "l1")[-rng.randint(1, 3) :]
     hardware = toy(

@@ -22,7 +22,6 @@ from tilecost.sweep.runner import run_chunks
 # than XLA does on a CPU. Those always take one path, so that an optimum evaluates again to the same digits.
 SMALL_LANDSCAPE = 2**18
 FEW_CANDIDATES = 16
-FLAT_CHUNK_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def _layout(problem: Problem, backend: Backend) -> tuple[Backend, Sequence[str],
     """The backend to use, the dimensions to chunk, the trailing ones to broadcast, and the rows of a chunk."""
     dims, cases, plain = problem.dims, len(problem.case_dims), find_backend("numpy")
     if problem.fixed_dims or problem.size(dims[cases:]) <= FEW_CANDIDATES:
-        return backend if backend.accelerated() else plain, dims, (), FLAT_CHUNK_ROWS
+        return (backend, dims, (), 2**15) if backend.accelerated() else (plain, dims, (), 2**13)
     if problem.size(dims) <= SMALL_LANDSCAPE:
         backend = plain
     budget = 2**21 if backend.accelerated() else 2**15

@@ -149,7 +149,7 @@ class Candidates:
 
     def unrolled(self) -> list["Candidates"]:
         """These candidates, one value of the plan's unrolled axis at a time, if it has one."""
-        return self._each(self._plan.unrolled_axis) if self._plan.unrolled_axis else [self]
+        return self._each(self._plan.unrolled) if self._plan.unrolled else [self]
 
     def _each(self, axis: ListedAxis) -> list["Candidates"]:
         """With the axis a constant, XLA folds its selects away and computes once what its values share."""
