@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from tilecost.errors import InputError
 
 if TYPE_CHECKING:
-    from tilecost import analysis, export, plots, trace
+    import tilecost.sweep.deepflow as deepflow
+    from tilecost import analysis, export, models, plots, trace
     from tilecost.analysis.calibration import calibrate
     from tilecost.export.results import load, save
     from tilecost.machine.loading import list_hardware, load_hardware
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from tilecost.models import snitch
     from tilecost.models.base import Axis, Model, Output
     from tilecost.models.gpu import grid
-    from tilecost.sweep import deepflow
     from tilecost.sweep.api import evaluate, optimize
     from tilecost.trace import read_trace
     from tilecost.workloads.convolution import conv_gemms
@@ -32,6 +32,7 @@ _MODULES = {
     "deepflow": "sweep.deepflow",
     "export": "export",
     "grid": "models.gpu.grid",
+    "models": "models",
     "plots": "plots",
     "snitch": "models.snitch",
     "trace": "trace",
@@ -72,6 +73,7 @@ __all__ = [
     "list_hardware",
     "load",
     "load_hardware",
+    "models",
     "optimize",
     "plots",
     "read_gemms",

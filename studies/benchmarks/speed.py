@@ -83,7 +83,8 @@ def main():
         print(f"R = {rate:,.0f} candidates/s\n")
 
     print(
-        "| Model | Hardware | GEMMs | Seconds | GEMMs/s | Nominal candidates/s | Distinct | Against R | First call | One GEMM |"
+        "| Model | Hardware | GEMMs | Seconds | GEMMs/s | Nominal candidates/s | Distinct | Against R | First call |"
+        " One GEMM |"
     )
     print("|---" * 10 + "|")
     for model, hardware, space, others, on_cpu, on_gpu in CASES:

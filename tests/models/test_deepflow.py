@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from conftest import ROOT
 
 import tilecost as tc
+from conftest import ROOT
 
 DTYPES = {1: "int8", 2: "bf16", 3: "int24", 4: "fp32", 8: "fp64"}
 COUNTS = ["l1_bytes", "l2_bytes", "dram_bytes", "flops"]

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from oracles.loop_nest import simulate
-from oracles.machines import toy
 
 import tilecost as tc
+from oracles.loop_nest import simulate
+from oracles.machines import toy
 from tilecost.dtypes import BITS
 from tilecost.models.orders import ORDERS
 from tilecost.sweep.landscape import SMALL_LANDSCAPE

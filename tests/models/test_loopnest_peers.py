@@ -2,9 +2,9 @@
 
 import numpy as np
 import xarray as xr
-from oracles.machines import toy
 
 import tilecost as tc
+from oracles.machines import toy
 
 
 def byte_gemms(rows):

@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 import xarray as xr
-from oracles.brute_force import assert_ranked_as, axes_of, nest_identity, ranking
-from oracles.machines import toy
 
 import tilecost as tc
+from oracles.brute_force import assert_ranked_as, axes_of, nest_identity, ranking
+from oracles.machines import toy
 from tilecost.models.orders import ORDERS
 from tilecost.sweep import factoring
 

@@ -1,11 +1,9 @@
 """The shipped models, by name."""
 
-from importlib import import_module
-
 from tilecost.errors import InputError, unknown_name
-from tilecost.models.base import Model
+from tilecost.models import DeepFlow, Gpu, Loopnest, Model, Snitch
 
-MODELS = {"loopnest": "Loopnest", "deepflow": "DeepFlow", "gpu": "Gpu", "snitch": "Snitch"}
+MODELS = {model.name: model for model in (Loopnest, DeepFlow, Gpu, Snitch)}
 
 
 def find_model(model: str | Model) -> Model:
@@ -17,4 +15,4 @@ def find_model(model: str | Model) -> Model:
     name = model.strip().lower()
     if name not in MODELS:
         raise unknown_name("model", model, MODELS)
-    return getattr(import_module(f"tilecost.models.{name}"), MODELS[name])()
+    return MODELS[name]()

@@ -134,7 +134,7 @@ class Jax(Backend):
         return array.at[positions].set(values, mode="drop")
 
     def _devices(self) -> Sequence[Any]:
-        chosen = self.jax.config.jax_default_device
+        chosen = self.jax.default_device.value
         return self.jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
 
 

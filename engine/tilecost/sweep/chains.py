@@ -1,12 +1,15 @@
 """Chains of nested tile sides, and which of them differ once clamped to each other and to a GEMM's side."""
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-LONGEST_CHAIN_LIST = 2**20  # combinations of one side's tiles
+MOST_COMPARISONS = 2**25  # chains × sides: about a second's work
+
+Ladders = tuple[tuple[int, ...], ...]  # the sides offered at each level, outermost first
 
 
 class Chains(NamedTuple):
@@ -14,23 +17,29 @@ class Chains(NamedTuple):
     distinct_above: NDArray[np.float64]  # [chain]: on a GEMM side up to this, it equals an earlier chain
 
 
+def worth_merging(ladders: Ladders) -> bool:
+    sides = len(set().union(*ladders))
+    return prod(map(len, ladders)) * sides <= MOST_COMPARISONS and sides ** len(ladders) < 2**63
+
+
 @lru_cache(maxsize=64)
-def distinct_chains(ladders: tuple[tuple[int, ...], ...]) -> Chains:
+def distinct_chains(ladders: Ladders) -> Chains:
     """The first chain in axis order of every class that some GEMM can tell apart; those distinct soonest lead."""
-    positions = np.indices([len(ladder) for ladder in ladders]).reshape(len(ladders), -1).T
-    sides = np.stack([np.take(ladder, column) for ladder, column in zip(ladders, positions.T, strict=True)], axis=1)
-    clamped = np.minimum.accumulate(sides, axis=1)
-    first = _first_of_each(clamped)
-    positions, clamped = positions[first], clamped[first]
+    sides = np.unique(np.concatenate(ladders))
+    positions = np.indices([len(ladder) for ladder in ladders]).reshape(len(ladders), -1)
+    ranks = [np.searchsorted(sides, ladder)[at] for ladder, at in zip(ladders, positions, strict=True)]
+    clamped = np.minimum.accumulate(ranks)
+
+    def first_of_each(chains: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.unique(np.ravel_multi_index(tuple(chains), [len(sides)] * len(ladders)), return_index=True)[1]
+
+    first = np.sort(first_of_each(clamped))
+    positions, clamped = positions[:, first], clamped[:, first]
     distinct_above = np.zeros(len(first))
     # Classes only split as the extent grows, and only where it passes a tile side.
-    for extent in np.unique(clamped):
+    for rank, extent in enumerate(sides):
         repeated = np.ones(len(first), bool)
-        repeated[_first_of_each(np.minimum(clamped, extent))] = False
+        repeated[first_of_each(np.minimum(clamped, rank))] = False
         distinct_above[repeated] = extent
     order = np.argsort(distinct_above, kind="stable")
-    return Chains(positions[order], distinct_above[order])
-
-
-def _first_of_each(rows: NDArray[np.int64]) -> NDArray[np.intp]:
-    return np.sort(np.unique(rows, axis=0, return_index=True)[1])
+    return Chains(positions.T[order], distinct_above[order])

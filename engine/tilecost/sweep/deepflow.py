@@ -24,7 +24,7 @@ from tilecost.workloads.table import gemms as gemm_table
 __all__ = ["DeepFlow", "enumerate_candidates", "hardware_from", "inner_loop_orders", "space_from"]
 
 # The inner loops that each dataflow tries, in order. The second is dropped when the two sides are equal.
-_INNER_LOOPS = {"wst": "kn", "ast": "km", "ost": "mn"}
+_INNER_LOOPS = {"wst": ("k", "n"), "ast": ("k", "m"), "ost": ("m", "n")}
 
 
 def hardware_from(core: Any, mem_layers: Sequence[Any], *, base: HardwareLike = "deepflow-a100") -> Hardware:

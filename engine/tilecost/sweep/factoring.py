@@ -13,7 +13,7 @@ import numpy as np
 
 from tilecost.errors import InputError
 from tilecost.models.base import Model
-from tilecost.sweep.chains import LONGEST_CHAIN_LIST, distinct_chains
+from tilecost.sweep.chains import distinct_chains, worth_merging
 from tilecost.sweep.goal import Goal
 from tilecost.sweep.labelled import Labelled
 from tilecost.sweep.problem import Problem
@@ -70,13 +70,15 @@ def _merge_chains(problem: Problem, reduced: Sequence[str], private: Mapping[str
     choice, thresholds, sides = dict(problem.choice), {}, {}
     for side, names in problem.model.tile_chains(problem.hardware).items():
         listed = [name for name in names if name in private]
-        plain = listed and all(name in private or not choice[name].dims for name in names)
-        if not plain or prod(choice[name].values.size for name in names) > LONGEST_CHAIN_LIST:
+        if not listed or not all(name in private or not choice[name].dims for name in names):
             continue
-        chains = distinct_chains(tuple(tuple(choice[name].values.ravel().tolist()) for name in names))
+        ladders = tuple(tuple(choice[name].values.ravel().tolist()) for name in names)
+        if not worth_merging(ladders):
+            continue
+        chains = distinct_chains(ladders)
         positions = dict(zip(names, chains.positions.T, strict=True))
         dim = f"chains:{side}"
-        offsets[dim] = sum(offsets.pop(private[name])[positions[name]] for name in listed)
+        offsets[dim] = np.sum([offsets.pop(private[name])[positions[name]] for name in listed], axis=0)
         choice |= {name: Labelled((dim,), choice[name].values[positions[name]]) for name in listed}
         thresholds[f"distinct_above:{dim}"] = Labelled((dim,), chains.distinct_above)
         sides[dim] = side

@@ -40,7 +40,7 @@ def cost_landscape(
     backend, row_dims, grid_dims, chunk_rows = _layout(problem, backend)
     rows, grid = problem.size(row_dims), problem.shape(grid_dims)
     outputs = {name: problem.outputs[name] for name in names}
-    results = {
+    results: dict[str, NDArray[Any]] = {
         name: np.empty((rows, *grid, *_own_shape(output)), stored_dtype(name, output))
         for name, output in outputs.items()
     }

@@ -134,7 +134,7 @@ def _static_axes(problem: Problem) -> dict[str, int]:
     return {name: int(codes.flat[0]) for name, codes in values.items() if codes.size and (codes == codes.flat[0]).all()}
 
 
-def _state(model: Model) -> Hashable:
+def _state(model: Model) -> tuple[Any, ...]:
     """A snapshot of the model's attributes, so that changing one between calls never meets stale compiled code."""
     return type(model), tuple((name, _snapshot(value)) for name, value in getattr(model, "__dict__", {}).items())
 

@@ -124,5 +124,5 @@ def _check_dtypes(problem: Problem) -> None:
         supported = ", ".join(problem.hardware.array.macs_per_cycle)
         raise InputError(
             f"{describe_gemm(problem, row)} runs in {dtype}, which {problem.hardware.name} does not support. Supported"
-            f" types: {supported}. Choose one, or add {RATE}.{dtype} to the spec."
+            f" types: {supported}. Pass one as dtype (--dtype), or add {RATE}.{dtype} to the spec."
         )

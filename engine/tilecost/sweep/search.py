@@ -89,7 +89,7 @@ def _best_tied(group: Group, floors: Array, limit: Array, *, with_item: bool) ->
 
     def best_of_block(candidates: Candidates, rows: Array, items: Array) -> list[Array]:
         def contending(some: Candidates) -> list[Array]:
-            first, *others = *some.tie_breakers(), *([1.0 * items[:, None]] if with_item else [])
+            first, *others = some.tie_breakers() + ([1.0 * items[:, None]] if with_item else [])
             return [group.xp.where(some.objective() <= limit[rows][:, None, None], first, np.inf), *others]
 
         # Unrolled, several keys come from one pass, which only an accelerator's compiler can fuse.

@@ -24,7 +24,7 @@ def given_axes(model: Model, hardware: Hardware, space: Space | None) -> dict[st
     """The axes that the user set. A Dataset supplies those of its variables that are axes."""
     names = list(model.axes(hardware))
     if isinstance(space, xr.Dataset):
-        given = {name: space[name] for name in names if name in space.variables}
+        given: dict[str, Any] = {name: space[name] for name in names if name in space.variables}
         if not given:
             raise InputError(f"space holds none of {model.name}'s axes on {hardware.name}: {', '.join(names)}.")
         if (source := space.attrs.get("model", model.name)) != model.name:
@@ -32,10 +32,11 @@ def given_axes(model: Model, hardware: Hardware, space: Space | None) -> dict[st
         return given
     if not isinstance(space, Mapping | None):
         raise InputError(f"space is {space!r:.60}. Give a dict from axis names to values, or a result.")
-    for name in space or {}:
+    given = {str(name): values for name, values in (space or {}).items()}
+    for name in given:
         if name not in names:
             raise unknown_name("axis", name, names, place=f"space of {model.name} on {hardware.name}")
-    return dict(space or {})
+    return given
 
 
 def resolve_axes(axes: Mapping[str, Axis], given: Mapping[str, Any], dimensions: Dimensions) -> dict[str, Labelled]:

@@ -83,7 +83,7 @@ def _search_rows(
     backend: Backend,
     progress: bool | None,
 ) -> NDArray[np.float64]:
-    """[gemm, other rows, place]. Repeated GEMMs are searched once."""
+    """Each row's winning indexes, in row order. Repeated GEMMs are searched once."""
     plan, packer = plan_search(problem, goal, row_dims, matched, backend)
     gemms, per_gemm = problem.sizes["gemm"], problem.size(row_dims[1:])
     chosen, position = _distinct_gemms(problem)
@@ -102,8 +102,7 @@ def _search_rows(
     groups = -(-len(rows) // plan.group_rows)
     groups_per_chunk = -(-groups // (8 * len(workers)))  # enough chunks to even out the threads' loads
     run_chunks(work, len(rows), min(plan.chunk_rows, max(groups_per_chunk, 1) * plan.group_rows), workers, progress)
-    index = index.reshape(gemms, per_gemm, goal.places)
-    return index if len(chosen) == gemms else index[chosen[position]]
+    return index if len(chosen) == gemms else index.reshape(gemms, -1)[chosen[position]]
 
 
 def _distinct_gemms(problem: Problem) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

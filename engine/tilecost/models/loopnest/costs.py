@@ -4,6 +4,7 @@ from functools import cache, partial
 
 from tilecost.models.arithmetic import largest
 from tilecost.models.base import Array, Terms
+from tilecost.models.energy import add_energy
 from tilecost.models.levels import add_capacity_check, seconds_per_byte
 from tilecost.models.loopnest import traffic
 from tilecost.models.loopnest.array import Folds, SideOnArray
@@ -34,7 +35,7 @@ def cost_terms(nest: Nest) -> Terms:
     _add_work(terms, nest, folds)
     _add_time(terms, nest)
     _add_losses(terms, nest, folds)
-    _add_energy(terms, nest)
+    add_energy(terms, nest.machine)
     _add_capacity(terms, nest)
     return terms
 
@@ -61,7 +62,6 @@ def _add_level(terms: Terms, nest: Nest, level: int) -> None:
         terms[part] = partial(transferred, *transfer)
     terms[f"{name}_bytes"] = lambda: sum(terms[part] for part in parts)
     terms[f"{name}_time"] = lambda: terms[f"{name}_bytes"] * nest.terms[f"{name}.seconds_per_byte"]
-    terms[f"{name}_energy"] = lambda: terms[f"{name}_bytes"] * machine[f"{name}.joules_per_byte"]
 
 
 def _add_work(terms: Terms, nest: Nest, folds: Folds) -> None:
@@ -101,13 +101,6 @@ def _add_losses(terms: Terms, nest: Nest, folds: Folds) -> None:
     terms["waiting_time"] = lambda: terms["waiting_steps"] * cells * terms["mac_time"]
     terms["wave_time"] = lambda: xp.clip(terms["waiting_time"], 0, terms["idle_time"])
     terms["fill_time"] = lambda: terms["idle_time"] - terms["wave_time"]
-
-
-def _add_energy(terms: Terms, nest: Nest) -> None:
-    machine = nest.machine
-    terms["compute_energy"] = lambda: terms["macs"] * machine["array.joules_per_mac"]
-    terms["energy"] = lambda: sum(terms[f"{resource}_energy"] for resource in ("compute", *machine.levels))
-    terms["edp"] = lambda: terms["energy"] * terms["time"]
 
 
 def _add_capacity(terms: Terms, nest: Nest) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilecost.machine.spec import Hardware
 from tilecost.models.base import Array, Axis, Gemm, Machine, Model, Output, common_outputs
+from tilecost.models.energy import energy_outputs
 from tilecost.models.levels import overflow_reasons
 from tilecost.models.loopnest.array import DATAFLOWS
 from tilecost.models.loopnest.costs import TRANSFERS, cost_terms, small_terms
@@ -27,7 +28,7 @@ class Loopnest(Model):
     reads_sections = False
 
     def axes(self, hardware: Hardware) -> Mapping[str, Axis]:
-        axes = {}
+        axes: dict[str, Axis] = {}
         for name in _on_chip(hardware):
             level = hardware.levels[name]
             ladder = level.tile_sides or (PER_CORE_LADDER if level.per_core else SHARED_LADDER)
@@ -39,19 +40,13 @@ class Loopnest(Model):
 
     def outputs(self, hardware: Hardware) -> Mapping[str, Output]:
         on_chip = _on_chip(hardware)
-        energies = ("array.joules_per_mac", *(f"{name}.joules_per_byte" for name in hardware.levels))
         return {
             **common_outputs(reasons=overflow_reasons(on_chip), bounds=("compute", *hardware.levels)),
             **{f"{name}_bytes": Output("bytes", f"{name} traffic", count=True) for name in hardware.levels},
-            "energy": Output("joules", "energy", needs=energies),
-            "edp": Output("joule seconds", "energy-delay product", needs=energies),
+            **energy_outputs(hardware),
             **_WORK_OUTPUTS,
             **_TIME_OUTPUTS,
             **{f"{name}_time": Output("seconds", f"{name} transfer time") for name in hardware.levels},
-            **{
-                f"{name}_energy": Output("joules", f"{name} energy", needs=(field,))
-                for name, field in zip(("compute", *hardware.levels), energies, strict=True)
-            },
             **{f"{name}_needed_bytes": Output("bytes", f"room needed in {name}", count=True) for name in on_chip},
             **{
                 f"{name}_{operand}_{direction}_bytes": Output(

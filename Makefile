@@ -1,0 +1,37 @@
+# Each target makes the environment that it needs in .venv. Only Python 3.11+ and make are required.
+PYTHON ?= python3
+BIN := .venv/bin
+STUDIES := $(filter-out studies/gpu_accuracy.py,$(wildcard studies/[!_]*.py))
+
+.PHONY: demo test lint plots accuracy notebook
+
+demo: .venv/installed
+	$(BIN)/tilecost optimize llama-3-8b --tokens 1,2048 --hardware a100-80gb --plot roofline.png
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest -n auto --dist loadfile
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+plots: .venv/installed
+	set -e; for study in $(STUDIES); do $(BIN)/python $$study; done
+
+accuracy: .venv/installed
+	$(BIN)/python studies/gpu_accuracy.py
+
+notebook: .venv/installed-notebook
+	$(BIN)/jupyter lab studies/tour.ipynb
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
