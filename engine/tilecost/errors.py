@@ -11,7 +11,14 @@ class InputError(ValueError):
 def unknown_name(kind: str, name: object, known: Iterable[str], *, place: str = "") -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     names = list(known)
-    nearest = get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
     prefix = f"{place}: " if place else ""
-    suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return InputError(f"{prefix}unknown {kind} {name!r}.{suggestion} Choose from: {', '.join(names)}.")
+    return InputError(f"{prefix}unknown {kind} {name!r}.{suggestion(name, names)} Choose from: {', '.join(names)}.")
+
+
+def suggestion(name: object, known: list[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing if none is near."""
+    typed = str(name).lower()
+    # A name cut short is likelier than one misspelt: h100 means h100-sxm, not v100.
+    completions = [candidate for candidate in known if len(typed) > 1 and candidate.startswith(typed)]
+    nearest = sorted(completions, key=len) or get_close_matches(typed, known, n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -127,6 +127,20 @@ def test_a_sparse_peak_is_a_plain_warning(optimize):
     assert re.fullmatch("Warning: toy: .*sparsity.*\n", err)
 
 
+def test_a_phase_implies_its_tokens(optimize):
+    decode = ("llama-3-8b", "--phase", "decode", "--context", 8192)
+    implied = optimize(*decode)
+    assert implied[0] == 0
+    assert implied == optimize(*decode, "--tokens", 1)
+
+
+def test_only_a_dtype_that_was_asked_for_is_reported_as_unused(optimize, tmp_path):
+    path = tmp_path / "typed.csv"
+    path.write_text("m,n,k,dtype\n8,8,8,int8\n")
+    assert optimize(path, hardware="gemmini")[2] == ""
+    assert "is not used" in optimize(path, "--dtype", "int8", hardware="gemmini")[2]
+
+
 def test_a_transformer_has_totals_for_each_token_count(optimize):
     code, out, _ = optimize("llama-3-8b", "--tokens", "1,2048", "--context", 4096, hardware="tpu-v5e")
     assert code == 0

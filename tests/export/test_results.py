@@ -79,6 +79,16 @@ def test_a_csv_sorted_and_saved_by_a_spreadsheet_reloads(result, tmp_path):
     xr.testing.assert_equal(tc.load(path).sortby("gemm"), result)
 
 
+@pytest.mark.parametrize(("separator", "decimal"), [(";", ","), (";", "."), ("\t", ".")])
+def test_a_csv_saved_with_other_separators_and_a_title_reloads(result, tmp_path, separator, decimal):
+    path = tmp_path / "result.csv"
+    tc.save(result, path)
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table = table.assign(time=table["time"].str.replace(".", decimal), dataflow=" ws ", **{"": ""})
+    path.write_text("Best tiles\n\n" + table.to_csv(sep=separator, index=False, lineterminator="\r\n"), "utf-8-sig")
+    xr.testing.assert_equal(tc.load(path), result)
+
+
 def test_json_is_strict_and_xarray_reads_it(result, tmp_path):
     tc.save(result, tmp_path / "result.json")
     document = json.loads((tmp_path / "result.json").read_text(encoding="utf-8"), parse_constant=pytest.fail)

@@ -3,13 +3,13 @@
 import dataclasses
 import os
 import re
-from difflib import get_close_matches
+import warnings
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tilecost.cli.options import parse_counts
-from tilecost.errors import InputError
+from tilecost.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -73,15 +73,15 @@ class Workload:
 
         if self.format is None and is_transformer(self.source):
             options = self._options_for("a transformer", _TRANSFORMER_OPTIONS)
-            if self.tokens is None:
-                raise InputError(
-                    f"{self.source} is a transformer. Give its tokens per sequence, as in --tokens 1,2048."
-                )
-            options["tokens"] = parse_counts("--tokens", self.tokens)
+            if self.tokens is not None:
+                options["tokens"] = parse_counts("--tokens", self.tokens)
             return transformer_gemms(self.source, **options)
         if not os.path.exists(os.path.expanduser(self.source)):
             raise _not_found(self.source, list_transformers())
-        return read_gemms(self.source, **default | self._options_for("a file of shapes", _FILE_OPTIONS))
+        with warnings.catch_warnings():
+            if self.dtype is None:  # nobody asked for the machine's default, so its going unused is no news
+                warnings.filterwarnings("ignore", ".*so dtype .* is not used")
+            return read_gemms(self.source, **default | self._options_for("a file of shapes", _FILE_OPTIONS))
 
     def _options_for(self, kind: str, applicable: tuple[str, ...]) -> dict[str, Any]:
         values = dataclasses.asdict(self)
@@ -116,9 +116,7 @@ def _flag(name: str) -> str:
 
 
 def _not_found(source: str, models: list[str]) -> InputError:
-    nearest = get_close_matches(source.lower(), models, n=1)
-    suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(
-        f"{source}: there is no such file or model.{suggestion} Give a file's path, a shape such as 4096x4096x4096, "
-        f"or one of: {', '.join(models)}."
+        f"{source}: there is no such file or model.{suggestion(source, models)} Give a file's path, a shape such as "
+        f"4096x4096x4096, or one of: {', '.join(models)}."
     )

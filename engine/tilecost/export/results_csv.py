@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ _ABOUT = ("hardware", "model", "dimensions", "format")
 _TEXT = ("label", "hardware", "model", "dimensions")
 _FIGURES = r"gemm|place|(.*_)?[mnk]|batch|repeats|flops|format|(.*_)?(time|bytes|energy)"
 _ROWS_PER_WRITE = 50_000
+_MOST_TITLES = 100
+_DECIMAL_COMMA = r"(?<=\d),(?=\d+(?:[eE][-+]?\d+)?\s*$)"
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 FORMULA_START = r"^(?=\s*[=+\-@]|['\t\r])"
 _SPREAD_COLUMN = re.compile(r"(\w+)\[(\w+)=(.*)\]")
@@ -46,14 +49,27 @@ def write(result: xr.Dataset, path: Path) -> None:
 
 def read(path: Path) -> tuple[Any, Callable[[], xr.Dataset]]:
     """The file's format version, and a function that builds its dataset."""
-    table = pd.read_csv(path, dtype=object, na_filter=False).rename(columns=str.strip)
-    if "format" not in table or "dimensions" not in table:
-        raise InputError(
-            "not a saved result, whose first line has the columns `dimensions` and `format`, between commas. "
-            "For a list of shapes, use read_gemms."
-        )
-    table = table[(table != "").any(axis=1)]
+    titles, separator = _find_header(path)
+    table = pd.read_csv(path, sep=separator, skiprows=titles, dtype=object, na_filter=False).rename(columns=str.strip)
+    table = table.loc[(table != "").any(axis=1), ~table.columns.str.startswith("Unnamed: ") | (table != "").any()]
+    table.index += titles
+    if separator == ";":  # the mark of a spreadsheet that writes decimal commas
+        figures = table.columns.difference(_TEXT)
+        table[figures] = table[figures].replace(_DECIMAL_COMMA, ".", regex=True)
     return max(_values(table["format"]).tolist(), default=1), lambda: _dataset(table)
+
+
+def _find_header(path: Path) -> tuple[int, str]:
+    """The number of lines above the header, and its separator."""
+    with path.open(encoding="utf-8-sig") as file:
+        for titles, line in enumerate(islice(file, _MOST_TITLES)):
+            for separator in ",;\t":
+                if {"dimensions", "format"} <= {heading.strip(' "\n') for heading in line.split(separator)}:
+                    return titles, separator
+    raise InputError(
+        "not a saved result, whose header has the columns `dimensions` and `format`. "
+        "For a list of shapes, use read_gemms."
+    )
 
 
 def _columns(result: xr.Dataset, dims: list[str]) -> Iterator[tuple[str, xr.Variable]]:
@@ -103,7 +119,8 @@ def _values(column: pd.Series) -> NDArray[Any]:
         for dtype in (np.int64, np.float64):
             with suppress(ValueError, OverflowError):
                 return column.to_numpy().astype(dtype)
-        flags = column.str.strip().str.lower()
+        column = column.str.strip()
+        flags = column.str.lower()
         if flags.isin(("true", "false")).all():
             return (flags == "true").to_numpy()
     if re.fullmatch(_FIGURES, column.name):  # a spreadsheet may have rewritten it, and text would pass unnoticed

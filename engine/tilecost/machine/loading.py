@@ -93,8 +93,7 @@ def _locate(source: str | os.PathLike[str], folder: Path) -> Path:
     name = os.fspath(source)
     if os.path.isfile(f"{path}.toml"):
         raise InputError(f"unknown hardware {name!r}. To use the file of that name, write {name}.toml.")
-    family = [shipped for shipped in list_hardware() if shipped.startswith(name.lower())]  # or h100 suggests v100
-    raise unknown_name("hardware", name, family or list_hardware())
+    raise unknown_name("hardware", name, list_hardware())
 
 
 def _read(path: Path, extended_by: tuple[str, ...]) -> Hardware:

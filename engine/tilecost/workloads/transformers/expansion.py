@@ -89,7 +89,7 @@ def _token_counts(tokens: ArrayLike | None, phase: str | None, context: int | No
     if tokens is None:
         tokens = 1 if phase == "decode" else context if phase else None
     if tokens is None:
-        raise InputError("tokens is missing. Give the new tokens per sequence, such as 2048, or a list of counts.")
+        raise InputError("tokens is missing. Give the new tokens per sequence, as in --tokens 1,2048 or tokens=2048.")
     # Totals are per token count, so a count given twice would double them.
     counts = list(dict.fromkeys(whole_numbers(tokens, "tokens").ravel().tolist()))
     if context is not None and max(counts, default=0) > context:
