@@ -189,6 +189,7 @@ def test_file_options_reach_the_reader(optimize, shapes):
         ("lama-3-8b", "Did you mean 'llama-3-8b'"),
         ("8x8x8 --dtype fp8", "Supported types: bf16, int8"),
         ("8x8x8 --model loopnes", "Did you mean 'loopnest'"),
+        ("8x8x8 --vary l1.capacity_bytes=1,024", "Commas separate values"),
         ("8x8x8 --tokens 4", "--tokens does not apply"),
         ("llama-3-8b", "as in --tokens"),
         ("8x8x8 --swap-mn", "--swap-mn does not apply"),

@@ -218,3 +218,21 @@ def test_files_of_format_1_still_open(suffix):
         assert tc.load_hardware(saved) == tc.load_hardware(DATA / "specs" / "toy.toml")
     again = tc.evaluate(tc.gemms([64, 100], 48, 32), DATA / "specs" / "toy.toml", space=saved, backend="numpy")
     np.testing.assert_array_equal(again["dram_bytes"], saved["dram_bytes"])
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_saved_kernel_set_exports_the_same_configs(tmp_path, suffix):
+    gemms = tc.gemms([16, 4096], 4096, 4096)
+    costs = tc.evaluate(gemms, "h100-sxm", model="gpu", space={"kernel": "triton-tma"}, backend="numpy")
+    kernels = tc.analysis.kernel_set(costs, 2)
+    configs = tc.export.triton_configs(reloaded(kernels, tmp_path / f"kernels{suffix}"))
+    assert len(configs) == 2
+    assert configs == tc.export.triton_configs(kernels)
+
+
+def test_a_result_from_csv_has_a_roofline_once_it_is_evaluated_again(tmp_path):
+    gemms = tc.gemms(64, 64, 64)
+    saved = reloaded(tc.optimize(gemms, "tpu-v5e", backend="numpy"), tmp_path / "best.csv")
+    with pytest.raises(tc.InputError, match="loaded from CSV"):
+        tc.analysis.roofline(saved)
+    assert tc.analysis.roofline(tc.evaluate(gemms, "tpu-v5e", space=saved, backend="numpy"))["intensity"].item() > 0

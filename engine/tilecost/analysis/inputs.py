@@ -82,5 +82,8 @@ def varied_fields(result: xr.Dataset) -> dict[str, xr.DataArray]:
 def hardware_of(result: xr.Dataset) -> Hardware:
     """The spec that the result was computed for, before any `vary`."""
     if "hardware_spec" not in result.attrs:
-        raise InputError("The dataset has no attribute hardware_spec. Give a result of tc.optimize or tc.evaluate.")
+        raise InputError(
+            "The dataset has no attribute hardware_spec. Give a result of tc.optimize or tc.evaluate. One loaded from "
+            "CSV has lost its spec: pass it to tc.evaluate as space= first."
+        )
     return hardware_from_json(result.attrs["hardware_spec"])

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -72,6 +73,8 @@ def parse_assignments(option: str, texts: Iterable[str] | None, example: str) ->
         values = [_typed(value.strip()) for value in listed.split(",") if value.strip()]
         if not name or not values:
             raise InputError(f"{option} is {text!r}. Write a name and its values, as in {option} {example}.")
+        if re.search(r"\d,0\d\d", listed):
+            raise InputError(f"{option} is {text!r}. Commas separate values, so write each number without them.")
         if name in assigned:
             raise InputError(f"{option} gives {name} twice. Give it once, with commas between its values.")
         assigned[name] = values if "," in listed else values[0]

@@ -158,6 +158,7 @@ def _gathered(result: xr.Dataset) -> xr.Dataset:
     for parts in filter(None, map(_SPREAD_COLUMN.fullmatch, map(str, result.data_vars))):
         groups.setdefault((parts[1], parts[2]), {})[parts[0]] = parts[3]
     for (name, dim), entries in groups.items():
-        joined = result[list(entries)].to_dataarray(dim).assign_coords({dim: list(entries.values())})
+        labels = _values(pd.Series(list(entries.values()), name=dim, dtype=object))
+        joined = result[list(entries)].to_dataarray(dim).assign_coords({dim: labels})
         result = result.drop_vars(list(entries)).assign({name: joined.transpose(..., dim)})
     return result

@@ -69,7 +69,7 @@ class Config:
         if value is None and otherwise is not None:
             return otherwise
         if value is None:
-            raise InputError(f"{self.source}: {name} is missing, and a {self.model_type} model needs it. Add it.")
+            raise InputError(f"{self.source}: {name} is missing, and model type {self.model_type} needs it. Add it.")
         if not re.fullmatch(r"\d{1,9}(\.0*)?", str(value).strip()) or float(value) < minimum:
             raise InputError(
                 f"{self.source}: {name} is {value!r:.60}. Give a whole number of at least {minimum}, below 1e9."
