@@ -77,3 +77,8 @@ def test_energy_follows_the_spec_and_is_never_a_silent_default():
     assert np.isnan(best(gemm, unknown).energy.item())
     with pytest.raises(tc.InputError, match=r"array\.joules_per_mac"):
         best(gemm, unknown, objective="edp")
+
+
+def test_a_dataflow_that_the_machine_lacks_draws_a_warning():
+    with pytest.warns(UserWarning, match="tpu-v5e does not list the dataflow 'is'"):
+        best(tc.gemms(8, 8, 8), "tpu-v5e", space={"dataflow": ["ws", "is"]})

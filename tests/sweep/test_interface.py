@@ -59,12 +59,12 @@ def test_a_varied_rate_applies_to_its_dtype_alone():
 
 
 def test_an_optimum_evaluates_again_to_the_same_digits():
-    best = optimize(top=3, keep=["dataflow"], vary={"l1.capacity_bytes": [2**13, 2**16]})
-    assert best.time.dims == ("gemm", "l1_capacity_bytes", "dataflow", "place")
+    best = optimize(top=3, keep=["dataflow"], vary={"l1.capacity_bytes": [2**13, 2**16], "cores": [1, 4]})
+    assert best.time.dims == ("gemm", "l1_capacity_bytes", "cores", "dataflow", "place")
     for rows in (slice(None), [2, 0]):
         again = tc.evaluate(GEMMS.isel(gemm=rows), MACHINE, space=best)
         for name in ("time", "energy", "dram_bytes"):
-            np.testing.assert_array_equal(again[name].transpose(*best.time.dims), best[name].isel(gemm=rows))
+            np.testing.assert_array_equal(again[name], best[name].isel(gemm=rows))
 
 
 @pytest.mark.parametrize("axis", ["dataflow", "l1_m", "l1_order"])

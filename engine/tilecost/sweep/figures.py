@@ -73,13 +73,15 @@ def _varied(hardware: Hardware, vary: Mapping[str, Any], dimensions: Dimensions)
 
 
 def _fields_in(result: xr.Dataset, fields: Mapping[str, Any]) -> dict[str, xr.DataArray]:
-    """Varied fields are known by name alone, so that they survive a CSV file."""
+    """Varied fields are known by name alone, so that they survive a CSV file. They keep the result's order."""
     names = [
         name
         for field, value in fields.items()
         for name in ([f"{field}.{dtype}" for dtype in DTYPES] if isinstance(value, dict) else [field])
     ]
-    return {name: result[variable_name(name)] for name in names if variable_name(name) in result.variables}
+    found = {name: result[variable_name(name)] for name in names if variable_name(name) in result.variables}
+    dims = list(result["time"].dims if "time" in result else result.dims)
+    return dict(sorted(found.items(), key=lambda entry: [dims.index(dim) for dim in entry[1].dims if dim in dims]))
 
 
 def _array_growth(hardware: Hardware, varied: Mapping[str, Labelled]) -> Labelled:

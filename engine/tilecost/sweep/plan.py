@@ -27,7 +27,7 @@ class Budget(NamedTuple):
     unroll_from: int  # the shortest list of words that is worth compiling in
 
 
-CACHE_BUDGET = Budget(step=2**14, group=2**15, chunk_rows=2**10, lanes=32, slabs=8, unroll_from=2)
+CACHE_BUDGET = Budget(step=2**14, group=2**14, chunk_rows=2**10, lanes=32, slabs=8, unroll_from=2)
 NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk_rows=2**10, lanes=32, slabs=2, unroll_from=LONGEST_LISTED_AXIS + 1)
 ACCELERATOR_BUDGET = Budget(step=2**24, group=2**26, chunk_rows=2**15, lanes=32, slabs=8, unroll_from=4)
 

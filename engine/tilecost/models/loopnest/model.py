@@ -1,6 +1,7 @@
 """The axes and outputs of `loopnest`, and what a search may assume about them."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -62,6 +63,12 @@ class Loopnest(Model):
 
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
         return cost_terms(Nest(xp, gemm, choice, machine))
+
+    def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
+        for code, name in enumerate(DATAFLOWS):
+            if name not in hardware.array.dataflows and np.any(choice["dataflow"] == code):
+                message = f"{hardware.name} does not list the dataflow {name!r}; it is costed as if the array had it."
+                warnings.warn(message, stacklevel=4)
 
     def identity(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Sequence[Array]:
         nest = Nest(xp, gemm, choice, machine)
