@@ -1,8 +1,8 @@
 """How close does each model's search come to the processor's arithmetic limit?
 
 The work is the operations that one candidate's time and feasibility need once the per-side terms are known, as XLA
-counts them after compiling, for each distinct tiling under each order of one level. Settling ties and labelling are overhead. The limit
-is the float64 rate of a large matrix product through NumPy, on all cores.
+counts them after compiling, for each distinct tiling under each order of one level. Settling ties and labelling are
+overhead. The limit is the float64 rate of a large matrix product through NumPy, on all cores.
 """
 
 import timeit

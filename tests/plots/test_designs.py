@@ -63,7 +63,7 @@ def test_a_breakdown_of_many_rows_adds_up_and_an_infeasible_row_says_so():
 
 
 def test_dataflows_are_shown_against_the_best():
-    best = optimize(random_gemms(4), space=SPACE | {"dataflow": ["ws", "os"]}, keep=["dataflow"])
+    best = optimize(random_gemms(4), tc.load_hardware("tpu-v5e", {"array.dataflows": ["ws", "os"]}), keep=["dataflow"])
     drawn = labelled_lines(tc.plots.dataflows(best))["output-stationary"][:, 0]
     np.testing.assert_allclose(drawn, best.time.sel(dataflow="os") / best.time.min("dataflow"))
 

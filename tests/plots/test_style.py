@@ -13,11 +13,11 @@ from tilecost.plots import style
 
 NOT_MATHS = r"$\oops$"
 HARDWARE = tc.load_hardware("tpu-v5e", {"name": NOT_MATHS})
-DATAFLOWS = {"space": OPTIONS["space"] | {"dataflow": ["ws", "os", "is"]}, "keep": ["dataflow"]}
+ANY_DATAFLOW = tc.load_hardware(HARDWARE, {"array.dataflows": ["ws", "os", "is"]})
 PLOTS = {
     "roofline": (lambda gemms: optimize(gemms, HARDWARE), {}),
     "breakdown": (lambda gemms: optimize(gemms, HARDWARE), {}),
-    "dataflows": (lambda gemms: optimize(gemms, HARDWARE, **DATAFLOWS), {}),
+    "dataflows": (lambda gemms: optimize(gemms, ANY_DATAFLOW, keep=["dataflow"]), {}),
     "buffer_curves": (lambda gemms: tc.analysis.buffer_curves(gemms, HARDWARE, [2**16, 2**20], **OPTIONS), {}),
     "landscape": (lambda gemms: evaluate(gemms.isel(gemm=0), HARDWARE), {}),
     "pareto": (lambda gemms: evaluate(gemms.isel(gemm=[0, 1]), HARDWARE), {"x": "time", "y": "energy"}),
