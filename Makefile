@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/tilecost optimize llama-3-8b --tokens 1,2048 --hardware a100-80gb --plot roofline.png
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto --dist loadfile
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -56,6 +56,10 @@ class Group:
         distinct = self.xp.ones((self.rows, *plan.item_shape, *(1,) * len(plan.inner_shape)), bool)
         return reduce(self.xp.logical_and, map(self._distinct, plan.item_dims), distinct).reshape(self.rows, -1)
 
+    def macs(self) -> Array:
+        """[row]"""
+        return self.xp.ravel(prod(self._values[f"gemm:{size}"] for size in ("batch", "m", "n", "k")))
+
     def fetch(self, rows: Array, items: Array) -> Fetched:
         """The inputs of `items` [block, lane] of `rows` [block]."""
         tables = [Table(table.names, self._gather(table.values, rows, items)) for table in self._tables]
@@ -175,11 +179,20 @@ class Candidates:
 
     def objective(self) -> Array:
         """Infinite where a candidate cannot be offered."""
-        xp, plan = self._xp, self._plan
-        value = self._output(plan.goal.objective)
-        matches = [self._arguments[1][name] == self._values[f"match:{name}"] for name in plan.matched_axes]
-        offered = reduce(xp.logical_and, matches, xp.logical_and(self._output("feasible"), value == value))
-        return self._flat(xp.where(offered, -value if plan.goal.maximize else value, np.inf))
+        return self._flat(self._objective())
+
+    def within(self, limit: Array) -> Array:
+        """Whether the objective is within each block's `limit`. An unrolled axis takes one pass, and a bit a value."""
+        xp, axis = self._xp, self._plan.unrolled
+        limit = limit.reshape(-1, *(1,) * (len(self._shape) - 1))
+        if not axis:
+            return self._flat(self._objective() <= limit, bool)
+        bits = 1 << np.arange(len(axis.values), dtype=np.int32)
+        marks = sum(
+            xp.where(one._objective() <= limit, bit, 0) for one, bit in zip(self._each(axis), bits, strict=True)
+        )
+        along = [len(bits) if dim == axis.dim else 1 for dim in self._plan.inner_dims]
+        return self._flat(hold(xp, marks) & bits.reshape(1, *along, 1) > 0, bool)
 
     def tie_breakers(self) -> list[Array]:
         """The model's tie breakers, then the candidate's index in the nominal space, which is its axis order."""
@@ -194,9 +207,16 @@ class Candidates:
         ]
         return [self._flat(part) for part in parts if not isinstance(part, int)]
 
+    def _objective(self) -> Array:
+        xp, plan = self._xp, self._plan
+        value = self._output(plan.goal.objective)
+        matches = [self._arguments[1][name] == self._values[f"match:{name}"] for name in plan.matched_axes]
+        offered = reduce(xp.logical_and, matches, xp.logical_and(self._output("feasible"), value == value))
+        return xp.where(offered, -value if plan.goal.maximize else value, np.inf)
+
     def _output(self, name: str) -> Array:
         return self._plan.formula.output(self._costs, name)
 
-    def _flat(self, value: Array) -> Array:
-        full = self._xp.broadcast_to(self._xp.asarray(value, np.float64), self._shape)
+    def _flat(self, value: Array, dtype: type = np.float64) -> Array:
+        full = self._xp.broadcast_to(self._xp.asarray(value, dtype), self._shape)
         return full.reshape(self._shape[0], -1, self._lanes)

@@ -88,13 +88,16 @@ def _best_tied(group: Group, floors: Array, limit: Array, *, with_item: bool) ->
     backend, visit = group.backend, Visit(group, floors <= limit[:, None])
 
     def best_of_block(candidates: Candidates, rows: Array, items: Array) -> list[Array]:
+        item = [1.0 * items[:, None]] if with_item else []
+
         def contending(some: Candidates) -> list[Array]:
-            first, *others = some.tie_breakers() + ([1.0 * items[:, None]] if with_item else [])
+            first, *others = some.tie_breakers() + item
             return [group.xp.where(some.objective() <= limit[rows][:, None, None], first, np.inf), *others]
 
-        # Unrolled, several keys come from one pass, which only an accelerator's compiler can fuse.
-        keys = reduce(backend.lesser, map(contending, candidates.unrolled() if backend.accelerated() else [candidates]))
-        return [key[:, None] for key in backend.least(keys[0] < np.inf, keys)]
+        if backend.accelerated():  # only its compiler can draw several keys from one pass
+            keys = reduce(backend.lesser, map(contending, candidates.unrolled()))
+            return [key[:, None] for key in backend.least(keys[0] < np.inf, keys)]
+        return [key[:, None] for key in backend.least(candidates.within(limit[rows]), candidates.tie_breakers() + item)]
 
     keys = visit.least(len(group.plan.goal.tie_breakers) + 1 + with_item, 1, best_of_block)
     return backend.least(*visit.by_block(keys))[-1]
@@ -128,4 +131,7 @@ def _take_best(group: Group, pool: Pool, limit: Array) -> tuple[Array, Array]:
 
 def _tie_limit(group: Group, best: Array) -> Array:
     """The worst objective that ties with `best`; nothing ties when nothing is left."""
-    return group.xp.where(best < np.inf, best + abs(best) * group.plan.goal.tolerance, -np.inf)
+    xp, tolerance = group.xp, group.plan.goal.tolerance
+    # Counts that float64 rounds can differ from one pass to the next, so they tie as floats do.
+    slack = abs(best) * xp.where(group.macs() < 2.0**53, tolerance, max(tolerance, 1e-9))
+    return xp.where(best < np.inf, best + slack, -np.inf)
