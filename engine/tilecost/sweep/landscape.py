@@ -45,7 +45,7 @@ def cost_landscape(
         for name, output in outputs.items()
     }
     packer = Packer(problem, row_dims, grid_dims)
-    report = Report(packer.formula, tuple((name, result.dtype.name) for name, result in results.items()), 1 + len(grid))
+    report = Report(packer.formula, tuple((name, result.dtype.char) for name, result in results.items()), 1 + len(grid))
     _refuse_overflow(problem, packer, row_dims, report, chunk_rows)
 
     def work(chunk: range, device: Any) -> None:

@@ -1,5 +1,6 @@
 """Dask arrays in and out: a chunked GEMM table gives a result that is costed only when it is computed."""
 
+import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ _TEXT = np.dtype(object, metadata={"element_type": str})
 
 def gemm_chunks(table: Any) -> tuple[int, ...] | None:
     """The lengths of a table's chunks, or None if it is in memory."""
-    variables = table.variables.values() if isinstance(table, xr.Dataset) else ()
+    variables = table.variables.values() if isinstance(table, xr.Dataset) and _is_lazy(table) else ()
     return next((array.chunksizes["gemm"] for array in variables if array.chunks and "gemm" in array.dims), None)
 
 
@@ -66,6 +67,8 @@ def lazy_result(sweep: Sweep, empty: xr.Dataset, chunks: Chunks) -> xr.Dataset:
 
 
 def _is_lazy(values: Any) -> bool:
+    if "dask" not in sys.modules:  # asking each variable would slow every small call
+        return False
     if isinstance(values, xr.Dataset):
         return any(array.chunks for array in values.variables.values())
     return isinstance(values, xr.DataArray) and values.chunks is not None
