@@ -10,7 +10,7 @@ import tilecost as tc
 from oracles.brute_force import assert_ranked_as, axes_of, nest_identity, ranking
 from oracles.machines import toy
 from tilecost.models.orders import ORDERS
-from tilecost.sweep import factoring
+from tilecost.sweep import backends, factoring, plan
 
 OBJECTIVES = ["time", "time", "energy", "edp", "dram_bytes", "dram_a_read_bytes", "utilization", "peak_fraction"]
 
@@ -54,8 +54,10 @@ def test_random_spaces(seed, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("top", [1, 6])
-def test_compiled_search(top):
+@pytest.mark.parametrize(("top", "as_on_a_gpu"), [(1, False), (6, False), (2, True)])
+def test_compiled_search(top, as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr(backends.Jax, "accelerated", lambda _: as_on_a_gpu)
+    monkeypatch.setattr(plan, "ACCELERATOR_BUDGET", plan.CACHE_BUDGET._replace(slabs=2))
     hardware = toy(levels=("l2", "l1"), per_core=("l1",), cores=4, capacity=(2500, 300), dataflows=["os"])
     space = {f"l2_{side}": [4, 7, 16] for side in "mnk"} | {f"l1_{side}": [8, 3] for side in "mnk"}
     check(random_gemms(random.Random(top), 8), hardware, space, "jax", top)

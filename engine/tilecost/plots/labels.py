@@ -8,7 +8,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
 from tilecost.plots.style import INK, MUTED, Look, plain
 
@@ -80,6 +79,8 @@ class Labeller:
 
     def name_points(self, points: Sequence[Any], names: Sequence[str]) -> None:
         """Write each name beside its point. Points that touch share a label, and one with no room is left out."""
+        from scipy.sparse.csgraph import connected_components  # slow to import, and most plots name no points
+
         pixels = self.ax.transData.transform(np.reshape(points, (-1, 2)))
         near = np.linalg.norm(pixels[:, None] - pixels, axis=-1) < _CLUSTER_PIXELS
         cluster = connected_components(near)[1]
