@@ -162,8 +162,9 @@ def test_a_task_keeps_to_one_thread(monkeypatch):
 
 def test_without_the_extra_local_runs_work_and_a_store_names_it(tmp_path):
     script = """
-import sys
-sys.modules.update(dask=None, distributed=None, zarr=None)
+from importlib.machinery import PathFinder
+find_spec, absent = PathFinder.find_spec, ("dask", "distributed", "zarr")
+PathFinder.find_spec = lambda name, *rest: None if name in absent else find_spec(name, *rest)
 import tilecost as tc
 print(tc.optimize(tc.gemms(8, 8, 8), "snitch", model="snitch", backend="numpy").feasible.item())
 tc.optimize(tc.gemms(8, 8, 8), "snitch", model="snitch", backend="numpy", store="best.zarr")

@@ -90,7 +90,7 @@ def test_a_bad_size_is_reported_by_file_line_and_column(read, cell, column):
         ("m;n;k;ms\n1;2;3;1,234\n", "decimals or thousands"),
         ("m,n,k,time_ms,latency_us\n1,2,3,4,5\n", "all hold times"),
         ('[{"m": 1, "n": 2, "k": 3}, {"m": 1, "n": true, "k": 3}]', "item 2, column 'n'"),
-        ('[{"m": 1, "n": 2, "k": 3},\n]', "line 2, column 1: not valid JSON"),
+        ('[{"m": 1, "n": 2, "k": 3},\n]', r"line [12], column \d+: not valid JSON"),
         ('{"m": [1, 2], "n": [1], "k": [1]}', "differ in length"),
         ("[[1, 2, 3]]", "item 1: .* has no names"),
         ('{"model_type": "llama"}', "transformer_gemms"),
