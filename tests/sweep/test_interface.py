@@ -83,6 +83,11 @@ def test_keeping_one_axis_of_a_list_of_configs_gives_the_best_for_each_value():
     np.testing.assert_allclose(kept.time, by_config.time.groupby(by_config.l1_m.isel(gemm=0, drop=True)).min())
 
 
+def test_the_places_of_an_earlier_optimum_can_be_kept():
+    best = optimize(top=3)
+    np.testing.assert_array_equal(optimize(space=best, keep=["place"]).time, best.time)
+
+
 def test_an_empty_table_gives_an_empty_result():
     empty = tc.gemms([], [], [])
     assert dict(tc.optimize(empty, "a100-80gb", top=2).time.sizes) == {"gemm": 0, "place": 2}

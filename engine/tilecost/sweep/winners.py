@@ -38,7 +38,7 @@ def find_winners(
         raise InputError(f"top adds the dimension {PLACE!r}, which the input already has. Rename that one.")
     problem = replace(problem, sizes={**problem.sizes, **{name: len(axis.values) for name, axis in matched.items()}})
     dims = (*row_dims, PLACE) if ranked else row_dims
-    sized = replace(problem, sizes={**problem.sizes, PLACE: goal.places})
+    sized = replace(problem, sizes={**problem.sizes, PLACE: goal.places}) if ranked else problem
     check_memory(sized, dims, list(problem.outputs))
 
     index = _search_rows(problem, goal, row_dims, matched, backend, progress).reshape(sized.shape(dims))
