@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,9 @@ import pytest
 import xarray as xr
 
 import tilecost as tc
+
+# From 3.13, Python points at a trailing comma itself and not at the bracket after it.
+TRAILING_COMMA = "line 1, column 26" if sys.version_info >= (3, 13) else "line 2, column 1"
 
 CLEAN = "name,m,n,k,batch,dtype\nup,4096,512,64,1,bf16\ndown,7,11,13,2,fp16\n"
 TABLE = tc.gemms([4096, 7], [512, 11], [64, 13], batch=[1, 2], dtype=["bf16", "fp16"], label=["up", "down"])
@@ -90,7 +94,7 @@ def test_a_bad_size_is_reported_by_file_line_and_column(read, cell, column):
         ("m;n;k;ms\n1;2;3;1,234\n", "decimals or thousands"),
         ("m,n,k,time_ms,latency_us\n1,2,3,4,5\n", "all hold times"),
         ('[{"m": 1, "n": 2, "k": 3}, {"m": 1, "n": true, "k": 3}]', "item 2, column 'n'"),
-        ('[{"m": 1, "n": 2, "k": 3},\n]', r"line [12], column \d+: not valid JSON"),
+        ('[{"m": 1, "n": 2, "k": 3},\n]', f"{TRAILING_COMMA}: not valid JSON"),
         ('{"m": [1, 2], "n": [1], "k": [1]}', "differ in length"),
         ("[[1, 2, 3]]", "item 1: .* has no names"),
         ('{"model_type": "llama"}', "transformer_gemms"),
