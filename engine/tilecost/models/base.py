@@ -55,7 +55,6 @@ class Axis:
     kept: bool = False  # not a choice: `optimize` never reduces it
     static: bool = False  # a lone value reaches the model as a Python int, so unused branches are never built
     per_gemm: Callable[[Gemm], Array] | None = None  # the default in `evaluate`, where it depends on the GEMM
-    minimum: int = 1
     long_name: str = ""
 
 

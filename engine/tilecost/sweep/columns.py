@@ -24,6 +24,11 @@ class Columns(NamedTuple):
     dtype: Labelled  # the position in DTYPES of the type whose rate applies
 
 
+def is_result(table: Any) -> bool:
+    """Whether `table` is a sweep's result, whose GEMM table is its coordinates."""
+    return isinstance(table, xr.Dataset) and "m" in table.coords and "model" in table.attrs
+
+
 def table_columns(table: xr.Dataset) -> Columns:
     """The columns of a GEMM table, a row of one, or a result that carries one."""
     variables = _variables(table)
@@ -62,7 +67,7 @@ def _variables(table: xr.Dataset) -> dict[str, xr.Variable]:
             f"The GEMMs are a {type(table).__name__} that is not a GEMM table with m, n and k. Build one with"
             " tilecost.gemms, tilecost.read_gemms or tilecost.transformer_gemms."
         )
-    source = table.coords.variables if "m" in table.coords and "model" in table.attrs else table.variables
+    source = table.coords.variables if is_result(table) else table.variables
     dims = source["m"].dims
     if dims not in ((), ("gemm",)):
         raise InputError(f"The GEMM table is on the dimensions {dims}. It must be on `gemm` alone.")

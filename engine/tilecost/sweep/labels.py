@@ -91,9 +91,7 @@ def _output(problem: Problem, name: str, values: NDArray[Any]) -> xr.Variable:
     attrs = {"long_name": output.long_name or name} | ({"units": output.units} if output.units else {})
     if output.words and values.dtype.kind == "i":
         attrs["words"] = json.dumps(output.words)
-    return xr.Variable(
-        (*problem.dims, output.dim) if output.dim else problem.dims, values, attrs, fastpath=values.ndim > 0
-    )
+    return xr.Variable((*problem.dims, output.dim) if output.dim else problem.dims, values, attrs, fastpath=True)
 
 
 def _axis(problem: Problem, name: str, dims: tuple[str, ...], values: NDArray[Any]) -> xr.Variable:

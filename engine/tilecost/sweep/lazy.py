@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tilecost.sweep.blocks import Chunks, Grid, Index, Sweep
 from tilecost.sweep.cluster import on_one_core, optional, shared
+from tilecost.sweep.columns import is_result
 
 # Told only "object", xarray would compute the whole sweep an extra time to learn what to store.
 _TEXT = np.dtype(object, metadata={"element_type": str})
@@ -27,8 +28,7 @@ def loaded_table(table: Any) -> Any:
     """The table in memory, so that its mistakes show at once. A result's own variables are left uncomputed."""
     if not _is_lazy(table):
         return table
-    is_result = isinstance(table, xr.Dataset) and "m" in table.coords and "model" in table.attrs
-    return (table.drop_vars(list(table.data_vars)) if is_result else table).compute()
+    return (table.drop_vars(list(table.data_vars)) if is_result(table) else table).compute()
 
 
 def loaded_values(given: Any) -> Any:

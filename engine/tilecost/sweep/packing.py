@@ -17,7 +17,7 @@ from tilecost.sweep.labelled import Labelled, unravel
 from tilecost.sweep.problem import Problem
 
 PREPARED = "prepared:"
-SPARE_SLOTS = 16  # the matrix grows in steps of this many inputs
+SLOT_STEP = 16  # the matrix grows in steps of this many inputs
 
 
 class Chunk(NamedTuple):
@@ -105,7 +105,7 @@ class Packer:
         self._slots = np.where(changes, np.cumsum(changes) - 1, -1).astype(np.int32)
         self._fixed = np.array([0 if array.dims else array.values for array in scalars.values()], np.float64)
         self._lists = problem.figures.lists
-        self._slot_count = -(-max(len(self._changing), 1) // SPARE_SLOTS) * SPARE_SLOTS
+        self._slot_count = -(-max(len(self._changing), 1) // SLOT_STEP) * SLOT_STEP
         self.formula = Formula(
             problem.model,
             _state(problem.model),

@@ -104,7 +104,7 @@ def _check_dimension_names(problem: Problem) -> None:
 
 
 def _check_multiply_adds(gemm: Gemm) -> None:
-    """The first count to pass int64 may be another; `overflow` checks those as results are made."""
+    """The first count to pass int64 may be another; `cost_landscape` checks those."""
     macs = 1.0 * gemm.batch * gemm.m * gemm.n * gemm.k
     too_large = (macs >= 2.0**63) | (np.maximum(np.maximum(gemm.m, gemm.n), np.maximum(gemm.k, gemm.batch)) > 2**50)
     if too_large.any():

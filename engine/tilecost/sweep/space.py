@@ -55,7 +55,7 @@ def resolve_axes(axes: Mapping[str, Axis], given: Mapping[str, Any], dimensions:
 def encode(name: str, axis: Axis, given: Any) -> NDArray[np.int64]:
     place = f"space[{name!r}]"
     if not axis.words:
-        values = whole_numbers(given, place, minimum=axis.minimum)
+        values = whole_numbers(given, place)
         if values.size and values.max() > LARGEST_AXIS_VALUE:
             raise InputError(f"{place} reaches {values.max()}. Give values up to {LARGEST_AXIS_VALUE}.")
         return values
