@@ -37,7 +37,9 @@ _SPELLINGS = {
 
 def dtype_named(spelling: object) -> str | None:
     """The name in `BITS` for a type as NumPy, JAX, PyTorch, Triton, CUTLASS, cuBLAS or rocBLAS spells it, or None."""
-    width_last = re.sub(r"^(?:cuda_|hip_)?r_(\d+)(bf|f|i|u)", r"\2\1", _written(spelling))  # cuBLAS has R_16BF
+    if (written := _written(spelling)) in BITS:
+        return written
+    width_last = re.sub(r"^(?:cuda_|hip_)?r_(\d+)(bf|f|i|u)", r"\2\1", written)  # cuBLAS has R_16BF
     bare = re.sub(r"^.*(\.|::)|_[rt]$|[-_ ]", "", width_last)
     return next((name for name, pattern in _SPELLINGS.items() if re.fullmatch(pattern, bare)), None)
 

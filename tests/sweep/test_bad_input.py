@@ -34,7 +34,7 @@ GEMM = tc.gemms(64, 64, 64)
         ({"space": {"vmem_m": xr.DataArray([1, 2], dims="gemm")}}, "2 entries along 'gemm'"),
         ({"space": {"vmem_m": xr.DataArray([1], coords={"gemm": [7]})}}, "no single entry"),
         ({"space": {"vmem_m": xr.DataArray([1, 2], dims="time")}}, "Rename it"),
-        ({"space": {f"vmem_{side}": range(1, 30_000) for side in "mnk"}}, "too many to search"),
+        ({"space": {f"vmem_{side}": range(1, 30_000) for side in "mnk"}, "maximize": True}, "too many to search"),
         ({"vary": {"vmem.capacity": [1]}}, "Did you mean 'vmem.capacity_bytes'"),
         ({"vary": {"vmem.capacity_bytes": [1, -1]}}, "-1"),
         ({"vary": {"clock_hz": np.nan}}, "nan"),

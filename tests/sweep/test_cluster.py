@@ -51,7 +51,7 @@ def test_a_cluster_gives_the_local_results(client):
 def test_jax_on_a_worker_keeps_64_bits(client):
     table = tc.gemms([2**40 + 1, 2**41 + 1], 8, 8)
     options = {"model": Toy(), "objective": "tiles", "space": {"tile": [2**33 + 1, 2**33], "split": [2**30 + 1, 2**30]}}
-    best = tc.optimize(table.chunk(), "tpu-v5e", **options)
+    best = tc.optimize(table.chunk(), "tpu-v5e", **options, backend="jax")
     assert_same(best, tc.optimize(table, "tpu-v5e", **options | {"backend": "numpy"}).assign_attrs(backend="jax"))
 
 

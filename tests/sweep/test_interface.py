@@ -12,7 +12,8 @@ import tilecost as tc
 from oracles.brute_force import assert_ranked_as, axes_of, ranking
 from oracles.machines import toy
 from tilecost.models import ceil_div, common_outputs
-from tilecost.sweep.search import factoring, winners
+from tilecost.sweep.search import winners
+from tilecost.sweep.search.plain import factoring
 
 GEMMS = tc.gemms([1, 300, 4099], 512, [768, 64, 1000], label=["a", "b", "c"])
 MACHINE = toy(capacity=2**16, rows=16, columns=16)

@@ -150,9 +150,9 @@ def test_a_landscape_past_memory_is_refused_in_memory_but_not_lazily():
 def test_a_task_keeps_to_one_thread(monkeypatch):
     used = []
 
-    def run_chunks(work, rows, chunk_rows, workers, progress):
+    def run_chunks(work, chunks, workers, progress, blocking):
         used.append(len(workers))
-        threads.run_chunks(work, rows, chunk_rows, workers, progress)
+        threads.run_chunks(work, chunks, workers, progress, blocking=blocking)
 
     lazy = tc.evaluate(CHUNKED, "tpu-v5e", model=Toy(), backend="numpy")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)

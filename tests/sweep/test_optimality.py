@@ -11,7 +11,7 @@ from oracles.brute_force import assert_ranked_as, axes_of, nest_identity, rankin
 from oracles.machines import rearranged, toy
 from tilecost.models.orders import ORDERS
 from tilecost.sweep.compile import backends
-from tilecost.sweep.search import factoring, plan
+from tilecost.sweep.search.plain import factoring, plan
 
 OBJECTIVES = ["time", "time", "energy", "edp", "dram_bytes", "dram_a_read_bytes", "utilization", "peak_fraction"]
 

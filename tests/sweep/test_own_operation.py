@@ -10,7 +10,7 @@ import xarray as xr
 import tilecost as tc
 from scaling import assert_same
 from tilecost.models import ceil_div, common_outputs
-from tilecost.sweep.search import factoring
+from tilecost.sweep.search.plain import factoring
 
 STENCIL = tc.Operation(
     "stencil",

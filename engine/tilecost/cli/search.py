@@ -28,7 +28,7 @@ class Search:
     objective: Annotated[str, typer.Option(metavar="OUTPUT", help="time, energy, edp, dram_bytes...")] = "time"
     maximize: Annotated[bool, typer.Option("--maximize", help="Seek the largest objective, not the least.")] = False
     space: SpaceOption = None
-    backend: Annotated[str, typer.Option(metavar="NAME", help="jax or numpy.")] = "jax"
+    backend: Annotated[str, typer.Option(metavar="NAME", help="auto, jax or numpy.")] = "auto"
     no_progress: Annotated[bool, typer.Option("--no-progress", help="Show no progress bar.")] = False
 
     def machines(self) -> "list[Hardware]":

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -51,7 +51,7 @@ def list_hardware() -> list[str]:
     >>> "h100-sxm" in tc.list_hardware()
     True
     """
-    return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
+    return list(_shipped_names())
 
 
 @overload
@@ -92,11 +92,12 @@ def load_hardware(hardware: Any, changes: Mapping[str, Any] | None = None) -> An
     <Hardware toy: 512 GOP/s int8, dram 32.0 GB/s, buffer 256 KiB>
     """
     is_result = hasattr(hardware, "attrs")
-    if isinstance(hardware, str) and hardware in list_hardware():
+    if isinstance(hardware, str) and hardware in _shipped_names():
         spec = msgspec.json.decode(_shipped_json(hardware), type=Hardware)  # a copy, since its tables can be edited
     elif isinstance(hardware, Hardware):
         with _naming(hardware.name):
-            spec = _from_fields(msgspec.to_builtins(hardware, enc_hook=lambda number: number.tolist()))
+            checked = _checked_json(msgspec.msgpack.encode(hardware, enc_hook=lambda number: number.tolist()))
+        spec = msgspec.json.decode(checked, type=Hardware)
     elif isinstance(hardware, str | os.PathLike):
         spec = _read(_locate(hardware, Path()), extended_by=())
     elif isinstance(hardware, Mapping) and not is_result:
@@ -163,6 +164,16 @@ def hardware_from_json(text: str) -> Hardware:
     fields = parse_text("hardware_spec", text, "json")
     with _naming("hardware_spec"):
         return _from_fields(fields)
+
+
+@cache
+def _shipped_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in _SHIPPED.glob("*.toml")))
+
+
+@lru_cache(maxsize=64)
+def _checked_json(packed: bytes) -> str:
+    return hardware_to_json(_from_fields(msgspec.msgpack.decode(packed)))
 
 
 @cache

@@ -7,7 +7,6 @@ from msgspec import to_builtins
 
 from tilecost.files import replacing
 from tilecost.machine.description import Description
-from tilecost.machine.display import describe, one_line
 
 SPEC_FORMAT = 1
 
@@ -72,7 +71,11 @@ class Hardware(Description, frozen=True, kw_only=True):
         return hash((self.name, self.cores, self.clock_hz))
 
     def __repr__(self) -> str:
+        from tilecost.machine.display import one_line  # here, since a sweep needs none of what it imports
+
         return f"<Hardware {self.name}: {one_line(self)}>"
 
     def _repr_html_(self) -> str:
+        from tilecost.machine.display import describe
+
         return describe(self)._repr_html_()

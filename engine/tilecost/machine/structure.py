@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from tilecost.machine.description import OPERANDS, Description
 
@@ -21,7 +21,7 @@ class Structure:
     def of(cls, spec: Description) -> "Structure":
         levels = spec.levels.values()
         starts_tier = [level.beside is None for level in levels]
-        return cls(
+        return _shared(
             tuple(spec.levels),
             tuple(level.per_core for level in levels),
             tuple(tuple(sorted(level.holds)) for level in levels),
@@ -69,3 +69,6 @@ class Structure:
 
     def _holders(self, operand: str) -> list[str]:
         return [name for name, held in zip(self.levels, self.holds, strict=True) if operand in held]
+
+
+_shared = lru_cache(maxsize=256)(Structure)  # so that each works its properties out once

@@ -87,6 +87,8 @@ def whole_bytes(xp: ModuleType, elements: Array, bits: Array) -> Array:
     >>> tc.models.whole_bytes(np, np.array([2, 3]), 4).tolist()
     [1, 2]
     """
+    if isinstance(bits, np.generic) and bits % 8 == 0:
+        return elements * (bits // 8)
     if _integers(xp, elements, bits):
         return (elements >> 3) * bits + (((elements & 7) * bits + 7) >> 3)  # never larger than the result
     return xp.ceil(elements * (bits / 8))
@@ -183,6 +185,8 @@ def hold(xp: ModuleType, term: Array) -> Array:
     """Compute a small term once. XLA would otherwise fuse it into, and repeat it across, the big broadcast."""
     if xp is np:
         return term
+    if not isinstance(xp, ModuleType):  # a recorder
+        return xp.hold(term)
     from jax import lax
 
     return lax.optimization_barrier(term)

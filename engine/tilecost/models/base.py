@@ -25,7 +25,7 @@ class Texts(NamedTuple):
     words: tuple[str, ...]
 
     def mapped(self, xp: ModuleType, function: Callable[[str], Any]) -> Array:
-        return xp.asarray([function(word) for word in self.words])[self.codes.astype(int)]
+        return xp.take(xp.asarray([function(word) for word in self.words]), self.codes.astype(int))
 
 
 class Gemm(NamedTuple):

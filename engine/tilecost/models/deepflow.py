@@ -152,6 +152,8 @@ class _Cut(NamedTuple):
     l1_tiles: Array  # every L2 tile is charged in full, edge tiles too
     whole_l2_tiles: Array
     l2_tile_share: Array  # 1 / l2_tiles
+    l2_padded: Array  # the length that the tiles of each level cover
+    l1_padded: Array
 
 
 def _cut(xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], side: str) -> _Cut:
@@ -159,7 +161,8 @@ def _cut(xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], side: str) -> 
     l2 = xp.minimum(choice[f"l2_{side}"], extent)
     l1 = xp.minimum(choice[f"l1_{side}"], l2)
     l2_tiles = ceil_div(xp, extent, l2)
-    return _Cut(l2, l1, l2_tiles, l2_tiles * ceil_div(xp, l2, l1), floor_div(xp, extent, l2), 1 / l2_tiles)
+    l1_tiles = l2_tiles * ceil_div(xp, l2, l1)
+    return _Cut(l2, l1, l2_tiles, l1_tiles, floor_div(xp, extent, l2), 1 / l2_tiles, l2_tiles * l2, l1_tiles * l1)
 
 
 def _cuts(choice: Mapping[str, Array]) -> list[_Cut]:
@@ -183,15 +186,14 @@ def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, choice: Mapping[str, 
         return xp.where(is_innermost(choice["order"], side), 1, trips)
 
     def l1_elements() -> Array:
-        inputs = k.l1_tiles * k.l1 * (m.l1 + n.l1)
-        outputs = k.l2_tiles * m.l1 * n.l1
-        return m.l1_tiles * n.l1_tiles * (inputs + outputs)
+        inputs = k.l1_padded * (m.l1_padded * n.l1_tiles + n.l1_padded * m.l1_tiles)
+        outputs = m.l1_padded * n.l1_padded * k.l2_tiles
+        return inputs + outputs
 
     def l2_elements() -> Array:
-        padded_m, padded_n, padded_k = (side.l2_tiles * side.l2 for side in sides)
-        a = padded_m * padded_k * reloads("n", n.l1_tiles)
-        b = padded_k * padded_n * reloads("m", m.l1_tiles)
-        c = 2 * padded_m * padded_n * reloads("k", k.l1_tiles)
+        a = m.l2_padded * k.l2_padded * reloads("n", n.l1_tiles)
+        b = k.l2_padded * n.l2_padded * reloads("m", m.l1_tiles)
+        c = 2 * m.l2_padded * n.l2_padded * reloads("k", k.l1_tiles)
         return a + b + c
 
     def dram_elements() -> Array:
@@ -228,7 +230,14 @@ def _add_time(terms: Terms, xp: ModuleType, choice: Mapping[str, Array], machine
             seconds = seconds * xp.maximum(choice["core_share"], m.l2_tile_share * n.l2_tile_share * k.l2_tile_share)
         return xp.where(seconds > choice["compute_time"], seconds + machine[f"{name}.latency_seconds"], 0)
 
-    limit = cache(lambda: largest(xp, [choice["compute_time"], choice["array_time"], *map(level_time, _RESOURCES[1:])]))
+    for name in LEVELS:
+        terms[f"{name}_time"] = partial(level_time, name)
+
+    @cache
+    def limit() -> tuple[Array, Array]:
+        levels = (terms[f"{name}_time"] for name in _RESOURCES[1:])
+        return largest(xp, [choice["compute_time"], choice["array_time"], *levels])
+
     terms["time"] = lambda: limit()[0] + machine["launch_seconds"]
     terms["bound"] = lambda: limit()[1]
 

@@ -9,6 +9,7 @@ from tilecost.models.base import Array
 
 SIDES = "mnk"
 ORDERS = tuple("".join(loops) for loops in permutations(SIDES))
+INNERMOST = tuple(SIDES.index(order[-1]) for order in ORDERS)  # of each order, as a position in SIDES
 
 
 def is_outside(order: Array, outer: str, inner: str) -> Array:

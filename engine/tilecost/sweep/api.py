@@ -12,15 +12,16 @@ from tilecost.models.base import Model
 from tilecost.models.registry import find_model
 from tilecost.results.declarations import HARDWARE
 from tilecost.results.store import StorePath
-from tilecost.sweep.compile.backends import find_backend
+from tilecost.sweep.compile.backends import checked_backend
 from tilecost.sweep.datasets import run_attributes
 from tilecost.sweep.distributed.lazy import lazy_sweep, loaded_table, loaded_values, table_chunks
 from tilecost.sweep.distributed.store import sweep_to_store
-from tilecost.sweep.inputs.problem import COMMON_OUTPUTS, Problem, build_problem
+from tilecost.sweep.inputs.declared import COMMON_OUTPUTS
+from tilecost.sweep.inputs.problem import Problem, build_problem
 from tilecost.sweep.inputs.several_machines import names_for, own_winners, values_for
 from tilecost.sweep.inputs.space import Space
 from tilecost.sweep.job import Job, Sweep
-from tilecost.sweep.search import Goal, checked_goal
+from tilecost.sweep.search import Goal, checked_goal, warn_if_long
 
 
 def evaluate(
@@ -31,7 +32,7 @@ def evaluate(
     space: Space | None = None,
     vary: Mapping[str, Any] | None = None,
     outputs: Iterable[str] | None = None,
-    backend: str = "jax",
+    backend: str = "auto",
     progress: bool | None = None,
     store: StorePath | None = None,
 ) -> xr.Dataset:
@@ -52,8 +53,9 @@ def evaluate(
         The same for dotted fields of the spec, as in `{"l1.capacity_bytes": ["64 KiB", "128 KiB"]}`.
     outputs : iterable of str, optional
         The outputs to return beside `time`, `feasible`, `reason` and `bound`. By default, all of them.
-    backend : {"jax", "numpy"}
-        JAX compiles first, and is then faster. Both give the same answers.
+    backend : {"auto", "jax", "numpy"}
+        NumPy starts at once. JAX compiles first, and is then faster. "auto" turns to JAX when the work repays that.
+        All give the same answers.
     progress : bool, optional
         Whether to show a progress bar. By default, long work shows one at a terminal or in a notebook.
     store : str or path, optional
@@ -88,7 +90,7 @@ def optimize(
     top: int | None = None,
     keep: Iterable[str] = (),
     outputs: Iterable[str] | None = None,
-    backend: str = "jax",
+    backend: str = "auto",
     progress: bool | None = None,
     store: StorePath | None = None,
 ) -> xr.Dataset:
@@ -118,8 +120,9 @@ def optimize(
         Axes to leave as dimensions, with the best candidate for each of their values.
     outputs : iterable of str, optional
         The outputs to return beside the objective, `time`, `feasible`, `reason` and `bound`. By default, all of them.
-    backend : {"jax", "numpy"}
-        JAX compiles first, and is then faster. Both give the same answers.
+    backend : {"auto", "jax", "numpy"}
+        NumPy starts at once. JAX compiles first, and is then faster. "auto" turns to JAX when the work repays that.
+        All give the same answers.
     progress : bool, optional
         Whether to show a progress bar. By default, long work shows one at a terminal or in a notebook.
     store : str or path, optional
@@ -160,7 +163,7 @@ def _sweep(
     goal_for: Callable[[Problem, list[Problem]], Goal] | None = None,
 ) -> Sweep:
     """Check all the inputs, before any work."""
-    backend, model = find_backend(backend).name, find_model(model)
+    backend, model = checked_backend(backend), find_model(model)
     table, space, vary = loaded_table(table), loaded_values(space), loaded_values(vary)
     searching = goal_for is not None
     if names_several(hardware):
@@ -173,6 +176,8 @@ def _sweep(
 
     def job(problem: Problem) -> Job:
         goal = goal_for(problem, problems) if goal_for else None
+        if goal:
+            warn_if_long(problem, goal, backend)
         names = tuple(problem.outputs) if wanted is None else _chosen_outputs(problem, problems, wanted, goal)
         return Job(problem, goal, names, run_attributes(problem, table, backend if problem.compiles else "numpy", goal))
 

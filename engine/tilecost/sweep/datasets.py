@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from tilecost.machine.loading import hardware_to_json
+from tilecost.labelled import dataset, variable
 from tilecost.machine.quantities import base_unit
 from tilecost.models.declarations import Output
-from tilecost.results.declarations import PLACE, RESULT_FORMAT, DeclaredAxis, axis_attrs, output_attrs, variable_name
+from tilecost.results.declarations import PLACE, RESULT_FORMAT, DeclaredAxis, axis_attrs, variable_name
 from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.inputs.space import decode
@@ -33,20 +33,20 @@ def label_landscape(problem: Problem, arrays: Arrays, attrs: Mapping[str, Any]) 
     """Axes are coordinates, and codes stay codes, with their words in the attribute `words`."""
     outputs = {name: _output(problem, name, values) for name, values in arrays.items()}
     axes = _axes(problem, problem.choice)
-    return xr.Dataset(outputs, _coords(problem, outputs) | axes, dict(attrs))
+    return dataset(outputs, _coords(problem, outputs) | axes, attrs)
 
 
 def label_optimum(winners: Winners, arrays: Arrays, names: Sequence[str], attrs: Mapping[str, Any]) -> xr.Dataset:
     """Winning axis values are variables, codes become words, and a place with no winner has NaN costs."""
-    problem, found = winners
+    problem, found, _ = winners
     dims, shape = problem.dims, found.shape
     arrays = {**arrays, "feasible": found, "reason": _reasons(winners, arrays)}
     outputs, missing = {}, np.flatnonzero(~found)
     for name in names:
         values, words = arrays[name], problem.outputs[name].words
         if words and name != "reason":
-            values = np.array([*words, ""]).take(np.where(found, values, len(words)))
-        elif values.dtype.kind == "f" and problem.outputs[name].total != "fixed":
+            values = np.array([*words, ""]).take(np.where(found, values, len(words)) if len(missing) else values)
+        elif len(missing) and values.dtype.kind == "f" and problem.outputs[name].total != "fixed":
             values.reshape(found.size, *values.shape[found.ndim :])[missing] = np.nan
         outputs[name] = _output(problem, name, values)
     kept = _axes(
@@ -60,8 +60,8 @@ def label_optimum(winners: Winners, arrays: Arrays, names: Sequence[str], attrs:
     axes = _axes(problem, winning)
     coords = _coords(problem, outputs) | kept
     if "top" in attrs:
-        coords[PLACE] = xr.Variable(PLACE, np.arange(problem.sizes[PLACE]))
-    return xr.Dataset(axes | outputs, {name: coord for name, coord in coords.items() if name not in axes}, dict(attrs))
+        coords[PLACE] = variable(PLACE, np.arange(problem.sizes[PLACE]))
+    return dataset(axes | outputs, {name: coord for name, coord in coords.items() if name not in axes}, attrs)
 
 
 def run_attributes(problem: Problem, table: xr.Dataset, backend: str, goal: Goal | None) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def run_attributes(problem: Problem, table: xr.Dataset, backend: str, goal: Goal
         "model": model.name,
         "model_options": json.dumps(getattr(model, "__dict__", {}), default=repr),
         "hardware": problem.hardware.name,
-        "hardware_spec": hardware_to_json(problem.hardware),
+        "hardware_spec": problem.declared.spec,
         "backend": backend,
         "space": json.dumps(space),
         **model.attributes(problem.hardware),
@@ -91,17 +91,16 @@ def run_attributes(problem: Problem, table: xr.Dataset, backend: str, goal: Goal
 
 
 def _output(problem: Problem, name: str, values: NDArray[Any]) -> xr.Variable:
-    output = problem.outputs[name]
-    attrs = output_attrs(name, output)
+    output, attrs = problem.outputs[name], problem.declared.output_attrs[name]
     if output.words and values.dtype.kind == "i":
-        attrs["words"] = json.dumps(output.words)
-    return xr.Variable((*problem.dims, output.dim) if output.dim else problem.dims, values, attrs, fastpath=True)
+        attrs = {**attrs, "words": json.dumps(output.words)}
+    return variable((*problem.dims, output.dim) if output.dim else problem.dims, values, attrs)
 
 
 def _axes(problem: Problem, arrays: Mapping[str, NamedArray]) -> dict[str, xr.Variable]:
-    clamped_to = {name: size for size, chain in problem.model.tile_chains(problem.hardware).items() for name in chain}
+    clamped_to = {name: size for size, chain in problem.declared.tile_chains.items() for name in chain}
 
-    def variable(name: str, array: NamedArray) -> xr.Variable:
+    def labelled(name: str, array: NamedArray) -> xr.Variable:
         axis = problem.axes[name]
         declared = DeclaredAxis(
             long_name=axis.long_name,
@@ -113,9 +112,9 @@ def _axes(problem: Problem, arrays: Mapping[str, NamedArray]) -> dict[str, xr.Va
             pinned=axis.default not in axis.ladders if isinstance(axis.default, str) else not np.iterable(axis.default),
             clamped=name in clamped_to,
         )
-        return xr.Variable(array.dims, decode(axis, array.values), axis_attrs(name, declared))
+        return variable(array.dims, decode(axis, array.values), axis_attrs(name, declared))
 
-    return {name: variable(name, array) for name, array in arrays.items()}
+    return {name: labelled(name, array) for name, array in arrays.items()}
 
 
 def _coords(problem: Problem, outputs: Mapping[str, xr.Variable]) -> dict[str, xr.Variable]:
@@ -129,15 +128,16 @@ def _coords(problem: Problem, outputs: Mapping[str, xr.Variable]) -> dict[str, x
     for field, varied in problem.varied.items():
         unit = base_unit(field)
         attrs = {"long_name": field, "field": field} | ({"units": _UNIT_NAMES.get(unit, unit)} if unit else {})
-        coords[variable_name(field)] = xr.Variable(varied.dims, varied.values, attrs)
+        coords[variable_name(field)] = variable(varied.dims, varied.values, attrs)
     own: list[Output] = [problem.outputs[name] for name in outputs if problem.outputs[name].dim]
-    return coords | {str(output.dim): xr.Variable(str(output.dim), list(output.labels)) for output in own}
+    return coords | {str(output.dim): variable(str(output.dim), np.array(output.labels)) for output in own}
 
 
 def _reasons(winners: Winners, arrays: Arrays) -> NDArray[np.object_]:
     """For a row that nothing fits, why its smallest candidate does not, with the figures that the words ask for."""
-    problem, found = winners
-    reasons = np.full(found.shape, "", object)
+    problem, found, _ = winners
+    reasons = np.empty(found.shape, object)
+    reasons.fill("")
     if found.all():
         return reasons
     reasons[~found] = NO_CANDIDATE_LEFT

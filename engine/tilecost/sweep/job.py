@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tilecost.errors import InputError
 from tilecost.results.declarations import HARDWARE, PLACE
 from tilecost.results.joining import join_machines, joined_sizes
-from tilecost.sweep.compile.backends import find_backend
 from tilecost.sweep.compile.landscape import check_memory, cost_landscape
 from tilecost.sweep.datasets import label_landscape, label_optimum
-from tilecost.sweep.inputs.problem import COMMON_OUTPUTS, Problem
+from tilecost.sweep.inputs.declared import COMMON_OUTPUTS
+from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search import Goal, find_winners, warn_of_ladder_ends
 from tilecost.version import VERSION
 
@@ -39,14 +39,14 @@ class Job:
 
     def solve(self, region: Region, progress: bool | None) -> xr.Dataset:
         problem = self.problem.part(region) if region else self.problem
-        backend = find_backend(self.attrs["backend"])
+        backend = self.attrs["backend"]
         check_memory(self.sizes_in(region), [problem.outputs[name] for name in self.outputs])
         if self.goal is None:
             return label_landscape(problem, cost_landscape(problem, self.outputs, backend, progress), self.attrs)
         winners = find_winners(problem, self.goal, backend, progress)
         # A reason may quote any output.
         costed = self.outputs if winners.found.all() else tuple(problem.outputs)
-        arrays = cost_landscape(winners.problem, costed, backend, progress=False)
+        arrays = cost_landscape(winners.problem, costed, winners.backend.name, shown=False)
         warn_of_ladder_ends(problem, self.goal, winners, arrays[self.goal.objective])
         return label_optimum(winners, arrays, self.outputs, self.attrs)
 

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from tilecost import labelled
 from tilecost.errors import InputError
 from tilecost.workloads.column_names import column_named, warn_of_unused
 from tilecost.workloads.operation import GEMM, Operation
@@ -56,7 +57,7 @@ def checked_table(table: xr.Dataset, operation: Operation) -> tuple[dict[str, xr
         unchanged = name in given and values.dtype.kind == given[name].dtype.kind and _equal(values, given[name])
         if not unchanged and not (name == "label" and has_labels):
             attrs = column_attrs(operation, name)
-            variables[name] = xr.Variable(operation.name, np.broadcast_to(values, length).copy(), attrs)
+            variables[name] = labelled.variable(operation.name, np.broadcast_to(values, length).copy(), attrs)
     return variables, columns
 
 
@@ -104,7 +105,7 @@ def _row_variables(table: xr.Dataset, operation: Operation) -> dict[str, xr.Vari
         for name, variable in source.items()
         if is_column(str(name), variable)
     }
-    return variables if dim in variables else variables | {dim: xr.Variable(dim, np.arange(length))}
+    return variables if dim in variables else variables | {dim: labelled.variable(dim, np.arange(length))}
 
 
 def _means_something_else(name: str, values: NDArray[Any]) -> bool:

@@ -3,7 +3,8 @@
 import keyword
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
@@ -52,7 +53,7 @@ class Column:
         ):
             raise InputError(f"Column {self.name} has the default {self.default!r}. Give one that `words` lists.")
 
-    @property
+    @cached_property
     def is_text(self) -> bool:
         return self.default == "" and not self.words
 
@@ -87,7 +88,7 @@ class Operand:
         if self.role not in ROLES:
             raise unknown_name("role", self.role, ROLES, place=f"operand {self.name}")
 
-    @property
+    @cached_property
     def dtype_column(self) -> str:
         return f"dtype_{self.name}"
 
@@ -154,29 +155,29 @@ class Operation:
         )
         _check(self)
 
-    @property
+    @cached_property
     def size_names(self) -> tuple[str, ...]:
         return tuple(size.name for size in self.sizes)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[str, ...]:
         """The sizes that have no default, which are written with × between them."""
         return tuple(size.name for size in self.sizes if size.default is None)
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Operand, ...]:
         return tuple(operand for operand in self.operands if operand.role == "input")
 
-    @property
+    @cached_property
     def dtype_columns(self) -> tuple[str, ...]:
         return tuple(operand.dtype_column for operand in self.operands)
 
-    @property
+    @cached_property
     def cost_columns(self) -> tuple[str, ...]:
         """Rows that agree in these cost the same."""
         return (*self.size_names, *self.dtype_columns, *(column.name for column in self.columns))
 
-    @property
+    @cached_property
     def table_columns(self) -> tuple[str, ...]:
         """All the columns of a table, in order."""
         return (*self.size_names, "repeats", "label", *self.cost_columns[len(self.sizes) :], "measured_time")
@@ -244,4 +245,4 @@ def operation_in(attrs: Mapping[Any, Any]) -> Operation:
         stored = msgspec.json.decode(attrs["operation_spec"], type=Operation)
     except (msgspec.DecodeError, TypeError) as error:
         raise InputError(f"The attribute operation_spec is damaged ({error}). Build the table again.") from None
-    return Operation(**vars(stored))
+    return Operation(**{field.name: getattr(stored, field.name) for field in fields(stored)})

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from tilecost.checks import whole_numbers
 from tilecost.dtypes import canonical_dtype, compute_dtype, default_accumulator_dtype, default_output_dtype
 from tilecost.errors import InputError, unknown_name
+from tilecost.labelled import dataset, variable
 from tilecost.workloads.operation import GEMM, Column, Operation, operation_attrs
 from tilecost.workloads.sparsity import parse_pattern
 from tilecost.workloads.windows import parse_window, window_text
@@ -110,10 +111,10 @@ def table(operation: Operation, /, **columns: Any) -> xr.Dataset:
     checked = checked_columns(operation, columns)
     length = common_length(checked)
     variables = {
-        name: (operation.name, np.broadcast_to(values, length).copy(), column_attrs(operation, name))
+        name: variable(operation.name, np.broadcast_to(values, length).copy(), column_attrs(operation, name))
         for name, values in checked.items()
     }
-    return xr.Dataset(variables, {operation.name: np.arange(length)}, operation_attrs(operation))
+    return dataset(variables, {operation.name: variable(operation.name, np.arange(length))}, operation_attrs(operation))
 
 
 def checked_columns(operation: Operation, given: Mapping[str, Any]) -> Columns:
@@ -167,6 +168,8 @@ def distinct_values(column: NDArray[Any]) -> tuple[NDArray[np.intp], list[Any]]:
 
 def is_uniform(column: NDArray[Any]) -> bool:
     """Whether the column holds one value throughout."""
+    if column.size == 1:
+        return True
     flat = column.ravel()
     units = flat.view(np.uint32) if flat.dtype.kind == "U" else flat  # integers compare faster than text
     step = units.size // max(flat.size, 1)
@@ -203,6 +206,10 @@ def with_default_dtypes(operation: Operation, columns: Columns) -> Columns:
 
 def _map_distinct(function: Callable[..., str], *columns: NDArray[Any]) -> NDArray[np.str_]:
     """Apply `function` once for each combination of the columns' distinct values."""
+    if all(column.size == 1 for column in columns):
+        result = function(*(column.item() for column in columns))
+        rank = max(column.ndim for column in columns)
+        return np.array(result, "U5" if rank else None, ndmin=rank)
     codes, values = zip(*map(distinct_values, columns), strict=True)
     results = np.empty([len(distinct) for distinct in values], "U5")
     for index in np.ndindex(results.shape):

@@ -34,9 +34,9 @@ def small_terms(nest: Nest) -> dict[str, Array]:
     return terms if nest.gemm.window is None else terms | window_terms(nest, tilings["m"], tilings["k"])
 
 
-def cost_terms(nest: Nest) -> Terms:
+def cost_terms(nest: Nest, folds: Folds) -> Terms:
     """Every output of the model."""
-    terms, folds = Terms(), Folds(nest)
+    terms = Terms()
     for level in nest.machine.levels:
         _add_level(terms, nest, level)
     _add_work(terms, nest, folds)

@@ -13,7 +13,7 @@ from tilecost.machine.spec import Hardware
 from tilecost.machine.structure import Structure
 from tilecost.models.base import Array, Gemm, Machine, Model
 from tilecost.models.declarations import Axis, Output
-from tilecost.models.loopnest.array import DATAFLOWS
+from tilecost.models.loopnest.array import DATAFLOWS, Folds
 from tilecost.models.loopnest.costs import cost_terms, small_terms
 from tilecost.models.loopnest.ladders import default_ladder, named_ladders
 from tilecost.models.loopnest.nest import REUSES, Nest
@@ -69,7 +69,8 @@ class Loopnest(Model):
         return small_terms(Nest(xp, gemm, choice, machine))
 
     def cost(self, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array], machine: Machine) -> Mapping[str, Array]:
-        return cost_terms(Nest(xp, gemm, choice, machine))
+        nest = Nest(xp, gemm, choice, machine)
+        return cost_terms(nest, Folds(nest))
 
     def check(self, hardware: Hardware, gemm: Gemm, choice: Mapping[str, Array]) -> None:
         if gemm.window is not None:

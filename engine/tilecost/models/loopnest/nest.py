@@ -5,6 +5,7 @@ from types import ModuleType
 
 from tilecost.models.arithmetic import as_count
 from tilecost.models.base import Array, Gemm, Machine
+from tilecost.models.orders import is_outside
 
 REUSES = ("refill", "carry")
 # The two sides that each operand spans, and the one that it ignores.
@@ -26,6 +27,14 @@ class Nest:
     def may_carry(self) -> bool:
         """Whether any candidate keeps a tile while its parent changes."""
         return not (isinstance(self.reuse, int) and REUSES[self.reuse] == "refill")
+
+    def is_outside(self, tier: int, outer: str, inner: str) -> Array:
+        """Whether, in that tier's order, the loop over `outer` encloses the loop over `inner`."""
+        return is_outside(self.orders[tier], outer, inner)
+
+    def items_are_vague(self) -> Array:
+        """Whether the counts of work items are only bounds, as they are for a set of candidates."""
+        return False
 
     def count(self, field: str) -> Array:
         """A whole figure of the machine, in the type of the counts."""

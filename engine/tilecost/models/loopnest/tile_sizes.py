@@ -9,7 +9,6 @@ from tilecost.models.loopnest import zeros
 from tilecost.models.loopnest.array import SideOnArray
 from tilecost.models.loopnest.nest import OPERANDS, Nest
 from tilecost.models.loopnest.tiling import Run, Tiling, cut, stays_on_a_core
-from tilecost.models.orders import is_outside
 
 
 class TileSizes:
@@ -38,7 +37,7 @@ class TileSizes:
         A tile stays when none of its own loops inside that one moves.
         """
         where = self.nest.xp.where
-        first, second = outside = [is_outside(self.nest.orders[stepping], side, self.ignored) for side in self.sides]
+        first, second = outside = [self.nest.is_outside(stepping, side, self.ignored) for side in self.sides]
         if not self.has_windows and self.granule is None:
             extents = [[self._extent(side, at, tier) for at in (stepping, stepping - 1)] for side in self.sides]
             along_first, along_second = (where(flag, *pair) for flag, pair in zip(outside, extents, strict=True))

@@ -158,7 +158,7 @@ def _add_cycles(terms: Terms, xp: ModuleType, gemm: Gemm, factor: Array, scalar:
 
 def _unmeasured(xp: ModuleType, gemm: Gemm, factor: Array, machine: Machine) -> Array:
     """The RTL runs had a few factors only, computed C = A·B, and held all three matrices in the scratchpad."""
-    measured_factor = xp.any(factor[..., None] == machine["snitch.measured_interleaves"], axis=-1)
+    measured_factor = xp.any(factor[..., None] == machine["snitch.measured_interleaves"], -1)
     operand_bytes = _ELEMENT_BYTES * (gemm.m * gemm.k + gemm.k * gemm.n + gemm.m * gemm.n)
     overflows = operand_bytes > machine[f"{machine.levels[-1]}.capacity_bytes"]
     return ~measured_factor | (gemm.accumulate > 0) | overflows

@@ -12,10 +12,13 @@ import numpy as np
 from tilecost.errors import unknown_name
 from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array
+from tilecost.sweep.compile.progress import tell
 
 State = TypeVar("State")
 Kernel = Callable[["Backend", Any, Any], Any]  # (backend, static settings, arrays) -> arrays
 
+AUTO = "auto"
+STEPS_BETWEEN_REPORTS = 32
 ONE_CORE = ContextVar("one_core", default=False)  # set where something else keeps the other cores busy
 
 
@@ -43,6 +46,16 @@ class Backend:
             state = body(step, state)
         return state
 
+    def long_loop(
+        self, steps: Array, body: Callable[[Array, State], State], state: State, listener: Array, shares: Sequence[float]
+    ) -> State:
+        """A loop that tells its progress, from the first of `shares` to the second, and ends early if it is told to."""
+        for step in range(int(steps)):
+            if not tell(listener, np.interp(step, [0, steps], shares)):
+                break
+            state = body(step, state)
+        return state
+
     def window(self, array: Array, start: Array, size: int, axis: int = 0) -> Array:
         """`size` entries along `axis`."""
         return array[(slice(None),) * axis + (slice(start, start + size),)]
@@ -67,6 +80,14 @@ class Backend:
         """`array` with `values` laid over it from `start` along `axis`."""
         array[(slice(None),) * axis + (slice(start, start + values.shape[axis]),)] = values
         return array
+
+    def put(self, arrays: Any, device: Any) -> Any:
+        """The arrays where kernels read them without a copy."""
+        return arrays
+
+    def gather(self, array: Array, positions: Array) -> Array:
+        """The entries at `positions` along the first axis, which must all be within it."""
+        return array.take(positions, axis=0, mode="clip")
 
     def scatter(self, array: Array, positions: Array, values: Array) -> Array:
         """`array` with `values` at distinct `positions`; those past its end are dropped."""
@@ -117,6 +138,20 @@ class Jax(Backend):
     def loop(self, steps: Array, body: Callable[[Array, State], State], state: State) -> State:
         return self.jax.lax.fori_loop(0, steps, body, state)
 
+    def long_loop(
+        self, steps: Array, body: Callable[[Array, State], State], state: State, listener: Array, shares: Sequence[float]
+    ) -> State:
+        from jax.experimental import io_callback
+
+        def some_steps(carried: tuple[Array, State]) -> tuple[Array, State]:
+            first, state = carried
+            end = self.xp.minimum(first + STEPS_BETWEEN_REPORTS, steps)
+            share = shares[0] + (shares[1] - shares[0]) * end / steps
+            goes_on = io_callback(tell, self.jax.ShapeDtypeStruct((), bool), listener, share.astype(np.float32))
+            return self.xp.where(goes_on, end, steps), self.jax.lax.fori_loop(first, end, body, state)
+
+        return self.jax.lax.while_loop(lambda carried: carried[0] < steps, some_steps, (0 * steps, state))[1]
+
     def window(self, array: Array, start: Array, size: int, axis: int = 0) -> Array:
         if isinstance(start, int):
             return self.jax.lax.slice_in_dim(array, start, start + size, axis=axis)
@@ -135,14 +170,21 @@ class Jax(Backend):
     def scatter(self, array: Array, positions: Array, values: Array) -> Array:
         return array.at[positions].set(values, mode="drop")
 
+    def gather(self, array: Array, positions: Array) -> Array:
+        return array.at[positions].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def put(self, arrays: Any, device: Any) -> Any:
+        with self.jax.enable_x64(True), self.jax.transfer_guard("allow"):
+            return self.jax.device_put(arrays, device)
+
     def _devices(self) -> Sequence[Any]:
         chosen = self.jax.default_device.value
         return self.jax.local_devices(backend=chosen) if isinstance(chosen, str | None) else [chosen]
 
 
 def compiler_options(platform: str) -> dict[str, str] | None:
-    """Two passes hurt on a CPU: one drops barriers before fusion, and one adds many kernels to compile for no gain."""
-    passes = "cse_barrier_expander,while-loop-invariant-code-motion"
+    """Three passes hurt on a CPU: one drops barriers, one adds kernels to compile, and one splits small kernels."""
+    passes = "cse_barrier_expander,while-loop-invariant-code-motion,cpu-parallel-task-assigner"
     return {"xla_disable_hlo_passes": passes} if platform == "cpu" else None
 
 
@@ -154,9 +196,14 @@ def _give_up_jax() -> None:
     _BACKENDS["jax"] = _BACKENDS["numpy"]
 
 
+def checked_backend(name: str) -> str:
+    """The name that a result records."""
+    if not isinstance(name, str) or name not in (AUTO, *_BACKENDS):
+        raise unknown_name("backend", name, (AUTO, *_BACKENDS))
+    return "numpy" if _BACKENDS["jax"] is _BACKENDS["numpy"] else name
+
+
 def find_backend(name: str) -> Backend:
-    if not isinstance(name, str) or name not in _BACKENDS:
-        raise unknown_name("backend", name, _BACKENDS)
     return _BACKENDS[name]()
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -13,15 +14,19 @@ from tilecost.errors import InputError
 from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array
 from tilecost.models.declarations import Output
-from tilecost.sweep.compile.backends import Backend, find_backend
-from tilecost.sweep.compile.packing import Chunk, Formula, Packer
-from tilecost.sweep.compile.threads import run_chunks
+from tilecost.sweep.compile.backends import AUTO, Backend, find_backend
+from tilecost.sweep.compile.packing import Chunk, Formula, Key, Packer
+from tilecost.sweep.compile.progress import Progress, Report
+from tilecost.sweep.compile.recording import Setting, can_record
+from tilecost.sweep.compile.tape import Tape, record
+from tilecost.sweep.compile.threads import chunks_of, run_chunks
 from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
 
 # Compiling takes seconds, so NumPy costs a small landscape. It costs a few candidates a row, such as winners, faster
 # than XLA does on a CPU. Those always take one path, so that an optimum evaluates again to the same digits.
 SMALL_LANDSCAPE = 2**18
+WORTH_COMPILING = 2**24
 FEW_CANDIDATES = 16
 
 
@@ -36,10 +41,10 @@ class Request:
 
 
 def cost_landscape(
-    problem: Problem, names: Sequence[str], backend: Backend, progress: bool | None
+    problem: Problem, names: Sequence[str], backend_name: str, shown: bool | None
 ) -> dict[str, NDArray[Any]]:
     """The outputs `names` on the problem's dimensions; an output with a dimension of its own has that last."""
-    backend, row_dims, grid_dims, chunk_rows = _layout(problem, backend)
+    backend, row_dims, grid_dims, chunk_rows = _layout(problem, backend_name)
     rows, grid = problem.size(row_dims), problem.shape(grid_dims)
     outputs = {name: problem.outputs[name] for name in names}
     results: dict[str, NDArray[Any]] = {
@@ -52,12 +57,20 @@ def cost_landscape(
     )
     _refuse_overflow(problem, packer, row_dims, request, chunk_rows)
 
-    def work(chunk: range, device: Any) -> None:
+    is_recorded = backend.xp is np and can_record(problem) and rows
+    tape = _tape_for(request, Setting.of(packer, problem.hardware_lists), packer.grid_keys) if is_recorded else None
+
+    def work(chunk: range, device: Any, report: Report) -> None:
         inputs = packer.chunk(chunk, chunk_rows if backend.fixed_shapes else len(chunk))
+        if tape:
+            for (name, *entry), values in tape(request.formula.fetcher(np, inputs, request.rank)).items():
+                results[name][chunk.start : chunk.stop, ..., *entry] = values
+            return
         for name, values in backend.run(_cost_chunk, request, inputs, device).items():
             results[name][chunk.start : chunk.stop] = values[: len(chunk)]
 
-    run_chunks(work, rows, chunk_rows, backend.workers(), progress)
+    with Progress(rows, shown) as progress:
+        run_chunks(work, chunks_of(rows, chunk_rows), backend.workers(), progress, blocking=backend.fixed_shapes)
     shape = problem.shape(problem.dims)
     return {name: result.reshape(*shape, *_own_shape(outputs[name])) for name, result in results.items()}
 
@@ -87,16 +100,34 @@ def _own_shape(output: Output) -> tuple[int, ...]:
     return (len(output.labels),) if output.dim else ()
 
 
-def _layout(problem: Problem, backend: Backend) -> tuple[Backend, Sequence[str], Sequence[str], int]:
+def _layout(problem: Problem, backend_name: str) -> tuple[Backend, Sequence[str], Sequence[str], int]:
     """The backend to use, the dimensions to chunk, the trailing ones to broadcast, and the rows of a chunk."""
     dims, cases, plain = problem.dims, len(problem.case_dims), find_backend("numpy")
+    size = problem.size(dims)
+    if backend_name == AUTO:
+        backend_name = "jax" if size > WORTH_COMPILING else "numpy"
+    backend = find_backend(backend_name if size > SMALL_LANDSCAPE or problem.fixed_dims else "numpy")
     if problem.fixed_dims or problem.size(dims[cases:]) <= FEW_CANDIDATES:
         return (backend, dims, (), 2**15) if backend.accelerated() else (plain, dims, (), 2**13)
-    if problem.size(dims) <= SMALL_LANDSCAPE:
-        backend = plain
     budget = 2**21 if backend.accelerated() else 2**15
     split = next(at for at in range(cases, len(dims) + 1) if problem.size(dims[at:]) <= budget)
     return backend, dims[:split], dims[split:], budget // problem.size(dims[split:])
+
+
+@lru_cache(maxsize=64)
+def _tape_for(request: Request, setting: Setting, grids: tuple[Key, ...]) -> Tape:
+    """Its outputs are keyed by name, and by position too if they have a dimension of their own."""
+    formula = request.formula
+
+    def outputs(xp: Any, values: dict[Key, Array]) -> dict[tuple[Any, ...], Array]:
+        values |= formula.prepared(xp, values, setting.lists, request.counts)
+        costs, flat = formula.model.cost(xp, *formula.arguments(values, setting.lists, request.counts)), {}
+        for name, _ in request.outputs:
+            value = formula.output(costs, name)
+            flat |= {(name, at): one for at, one in enumerate(value)} if isinstance(value, list | tuple) else {(name,): value}
+        return flat
+
+    return Tape(record(outputs, setting.samples(request.rank, grids)))
 
 
 def _cost_chunk(backend: Backend, request: Request, chunk: Chunk) -> Mapping[str, Array]:
@@ -120,9 +151,9 @@ def _refuse_overflow(
     """Count the rows that come anywhere near int64 again in floats, which do not wrap."""
     array = problem.hardware.array
     headroom = max(2**14, 4 * array.rows * array.columns)  # for padding, and for bytes moved per multiply-add
-    near = NamedArray((problem.table_dim,), problem.steps * headroom >= 2.0**63)
-    if not near.values.any():
+    if problem.most_steps * headroom < 2.0**63:
         return
+    near = NamedArray((problem.table_dim,), problem.steps * headroom >= 2.0**63)
     rows = np.flatnonzero(np.broadcast_to(near.along(row_dims), problem.shape(row_dims)))
     counts = tuple((name, "float64") for name, output in problem.outputs.items() if output.count)
     in_floats = Request(request.formula, counts, request.rank, np.float64)

@@ -4,9 +4,10 @@ A row is one position along the dimensions that are chunked. Inputs with one val
 shapes, new hardware values and a newly varied field all reuse the compiled code.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -44,6 +45,8 @@ class Chunk(NamedTuple):
     grids: dict[Key, Array]  # [row or 1, *grid]: inputs that also vary along other dimensions
     lists: Mapping[str, Array]
     rows: Array  # how many rows are not padding
+    constants: Array = None  # of a recorded formula
+    listener: Array = None  # whom a long loop tells of its progress
 
     def scalars(self, xp: ModuleType) -> Array:
         """[row, scalar]"""
@@ -65,15 +68,28 @@ class Formula:
     numbers: tuple[str, ...]
     scalars: tuple[Key, ...]
 
+    def fetcher(self, xp: ModuleType, chunk: Chunk, rank: int) -> Callable[[Key], Array]:
+        """Gives the chunk's inputs by name, with the scalars shaped to broadcast against arrays of `rank` axes."""
+        shape, matrix = (-1, *(1,) * (rank - 1)), None if xp is np else chunk.scalars(xp)
+
+        def fetch(key: Key) -> Array:
+            if (at := self._positions.get(key)) is None:
+                return chunk.grids[key]
+            if matrix is not None:
+                return matrix[:, at].reshape(shape)
+            # With nothing compiled, what all rows share can stay a single value.
+            return (chunk.fixed[at] if chunk.slots[at] < 0 else chunk.changing[chunk.slots[at]]).reshape(shape)
+
+        return fetch
+
     def named(self, xp: ModuleType, chunk: Chunk, rank: int) -> dict[Key, Array]:
-        """The chunk's inputs by name, with the scalars shaped to broadcast against arrays of `rank` axes."""
-        if xp is np:  # with nothing compiled, what all rows share can stay a single value
-            scalars = [chunk.fixed[at] if slot < 0 else chunk.changing[slot] for at, slot in enumerate(chunk.slots)]
-        else:
-            matrix = chunk.scalars(xp)
-            scalars = [matrix[:, at] for at in range(len(self.scalars))]
-        shape = (-1, *(1,) * (rank - 1))
-        return {name: scalar.reshape(shape) for name, scalar in zip(self.scalars, scalars, strict=True)} | chunk.grids
+        """All that `fetcher` gives."""
+        fetch = self.fetcher(xp, chunk, rank)
+        return {key: fetch(key) for key in (*self.scalars, *chunk.grids)}
+
+    @cached_property
+    def _positions(self) -> dict[Key, int]:
+        return {key: at for at, key in enumerate(self.scalars)}
 
     def prepared(
         self, xp: ModuleType, values: Mapping[Key, Array], lists: Mapping[str, Array], counts: type
@@ -127,12 +143,14 @@ class Packer:
             **(extras or {}),
         }
         self._row_dims, self._row_shape, self._grid_dims = row_dims, problem.shape(row_dims), grid_dims
-        self._grids = {name: array for name, array in inputs.items() if any(dim in grid_dims for dim in array.dims)}
+        self._grids = {name: array for name, array in inputs.items() if array.dims and set(array.dims) & set(grid_dims)}
         scalars = {name: array for name, array in inputs.items() if name not in self._grids}
         changes = np.array([bool(array.dims) for array in scalars.values()])
         self._changing = [array for array in scalars.values() if array.dims]
         self._slots = np.where(changes, np.cumsum(changes) - 1, -1).astype(np.int32)
         self._fixed = np.array([0 if array.dims else array.values for array in scalars.values()], np.float64)
+        self.grid_keys = tuple(self._grids)
+        self.constants = _constants(problem, scalars, self._fixed)
         self._lists = problem.hardware_lists
         self._slot_count = -(-max(len(self._changing), 1) // SLOT_STEP) * SLOT_STEP
         self.formula = Formula(
@@ -158,6 +176,15 @@ class Packer:
             changing[slot] = array.at(positions)
         grids = {name: array.at(positions, self._grid_dims).astype(np.float64) for name, array in self._grids.items()}
         return Chunk(self._fixed, self._slots, changing, grids, self._lists, np.int32(len(rows)))
+
+
+def _constants(problem: Problem, scalars: Mapping[Key, NamedArray], fixed: Array) -> dict[Key, np.float64]:
+    """The inputs that all rows share. Of the table's, only those at their default: the next call will share those."""
+    constants = {key: value for (key, array), value in zip(scalars.items(), fixed, strict=True) if not array.dims}
+    for column in (*problem.operation.sizes, *problem.operation.columns):
+        if isinstance(column.default, int) and (problem.row_numbers[column.name].values == column.default).all():
+            constants[Source.TABLE, column.name] = np.float64(column.default)
+    return constants
 
 
 def _static_axes(problem: Problem) -> dict[str, int]:

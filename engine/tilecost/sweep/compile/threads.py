@@ -1,66 +1,64 @@
-"""Runs a sweep's chunks on every core or device, with a progress bar for long work."""
+"""Runs a sweep's chunks on every core or device, where they can be watched and stopped."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from queue import SimpleQueue
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-QUIET_SECONDS = 1.0  # shorter work shows no bar
+from tilecost.sweep.compile.progress import Progress, Report, Stopped
+
+Work = Callable[[range, Any, Report], None]  # the rows of a chunk, a device, and whom to tell how far it has come
+
+LOOK_EVERY = 0.05  # seconds
+
+
+def chunks_of(rows: int, chunk_rows: int) -> list[range]:
+    return [range(start, min(start + chunk_rows, rows)) for start in range(0, rows, chunk_rows)]
 
 
 def run_chunks(
-    work: Callable[[range, Any], None], rows: int, chunk_rows: int, workers: Sequence[Any], progress: bool | None
-) -> None:
-    """Call `work(rows of a chunk, device)` for every chunk."""
-    chunks = [range(start, min(start + chunk_rows, rows)) for start in range(0, rows, chunk_rows)]
-    if len(chunks) <= 1 and not progress:
-        for chunk in chunks:
-            work(chunk, workers[0])
-        return
-    idle: SimpleQueue[Any] = SimpleQueue()
-    for device in workers:
-        idle.put(device)
+    work: Work, chunks: Sequence[range], workers: Sequence[Any], progress: Progress, *, blocking: bool
+) -> list[range]:
+    """Call `work` for every chunk, and give those that were left when `progress` called a stop.
 
-    def run(chunk: range) -> int:
-        device = idle.get()
+    Work that is `blocking` stays for seconds where an interrupt cannot reach it, as a compiler does. So it always gets
+    a thread of its own, which does not keep the process alive.
+    """
+    waiting, left, errors = deque(chunks), set(chunks), []
+
+    def serve(device: Any, report: Callable[[range, float], None]) -> None:
         try:
-            work(chunk, device)
-        finally:
-            idle.put(device)
-        return chunk.stop
+            while True:
+                try:
+                    chunk = waiting.popleft()
+                except IndexError:
+                    return
+                report(chunk, 0)
+                work(chunk, device, partial(report, chunk))
+                left.remove(chunk)
+                progress.finish(chunk)
+        except Stopped:
+            pass
+        except Exception as error:
+            errors.append(error)
+            progress.stop()
 
-    with ThreadPoolExecutor(len(workers)) as pool, progress_bar(rows, progress) as show:
-        try:
-            for done in pool.map(run, chunks):
-                show(done)
-        finally:
-            pool.shutdown(cancel_futures=True)  # an interrupt waits for running chunks only
+    def report_and_look(chunk: range, share: float) -> None:
+        progress.look()
+        progress.report(chunk, share)
 
-
-@contextmanager
-def progress_bar(total: int, progress: bool | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that shows how much is done. With `progress=None`, only long work at a terminal shows."""
-    if progress is False:
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=not progress, redirect_stdout=False, redirect_stderr=False)
-    task = bar.add_task("tilecost", total=total)
-    watched = console.is_terminal or console.is_jupyter
-    started = time.monotonic()
-
-    def show(done: int) -> None:
-        bar.update(task, completed=done)
-        if progress or (watched and time.monotonic() - started > QUIET_SECONDS):
-            bar.start()
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+    progress.begin()
+    if min(len(chunks), len(workers)) <= 1 and not blocking:
+        serve(workers[0], report_and_look)
+    else:
+        threads = [threading.Thread(target=serve, args=(one, progress.report), daemon=True) for one in workers[: len(chunks)]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(LOOK_EVERY)
+                progress.look()
+    if errors:
+        raise errors[0]
+    return [chunk for chunk in chunks if chunk in left]

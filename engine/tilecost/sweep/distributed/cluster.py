@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from tilecost.extras import optional
 from tilecost.sweep.compile.backends import ONE_CORE
-from tilecost.sweep.compile.threads import progress_bar
+from tilecost.sweep.compile.progress import Progress
 
 
 def shared(value: Any) -> Any:
@@ -29,10 +29,10 @@ def run_each(work: Callable[[Any], None], items: Sequence[Any], progress: bool |
         return
     client = _current_client()
     if client is None:
-        with progress_bar(len(items), progress) as show:
+        with Progress(len(items), progress) as bar:
             for done, item in enumerate(items, start=1):
                 work(item)
-                show(done)
+                bar.reach(done)
         return
     task, node = optional("dask").delayed(on_one_core), shared(work)
     wait_for(client, client.compute([task(node, item) for item in items]), progress)
@@ -41,11 +41,11 @@ def run_each(work: Callable[[Any], None], items: Sequence[Any], progress: bool |
 def wait_for(client: Any, futures: Sequence[Any], progress: bool | None) -> None:
     """Return when all are done. The first failure, or an interrupt, cancels the rest."""
     try:
-        with progress_bar(len(futures), progress) as show:
+        with Progress(len(futures), progress) as bar:
             for done, future in enumerate(optional("distributed").as_completed(futures, loop=client.loop), start=1):
                 if future.status in ("error", "cancelled"):
                     future.result()
-                show(done)
+                bar.reach(done)
     except BaseException:
         if client.status == "running":
             client.cancel(futures)

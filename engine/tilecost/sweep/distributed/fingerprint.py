@@ -30,7 +30,7 @@ def fingerprint(sweep: Sweep, empty: xr.Dataset) -> dict[str, str]:
         "model": problems[0].model,
         "space": of_each([(problem.choice, problem.coords) for problem in problems]),
         "vary": of_each([problem.varied for problem in problems]),
-        **{name: empty.attrs.get(name) for name in ("objective", "maximize", "top", "backend")},
+        **{name: empty.attrs.get(name) for name in ("objective", "maximize", "top")},
         "outputs or kept axes": {name: array.dims for name, array in empty.data_vars.items()},
         RELEASE: sweep.release,
     }

@@ -80,8 +80,13 @@ def _is_lazy(values: Any) -> bool:
     if "dask" not in sys.modules:  # asking each variable would slow every small call
         return False
     if isinstance(values, xr.Dataset):
-        return any(array.chunks for array in values.variables.values())
+        return any(_is_chunked(array) for array in values.variables.values())
     return isinstance(values, xr.DataArray) and values.chunks is not None
+
+
+def _is_chunked(variable: xr.Variable) -> bool:
+    """`chunks` is slow to ask, and values that are in memory need no asking."""
+    return not variable._in_memory and bool(variable.chunks)
 
 
 def _values(sweep: Sweep, grid: Grid, index: Index) -> dict[Any, NDArray[Any]]:

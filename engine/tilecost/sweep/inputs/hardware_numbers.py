@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tilecost.errors import InputError
-from tilecost.machine.fields import checked_values, is_left_unset, numeric_fields
+from tilecost.machine.fields import checked_values, numeric_fields
 from tilecost.machine.loading import specs_in
 from tilecost.machine.spec import Hardware
-from tilecost.models.base import Model
 from tilecost.results.declarations import variable_name, varied_fields
 from tilecost.results.format_1 import fields_named
+from tilecost.sweep.inputs.declared import Declared
 from tilecost.sweep.inputs.named_arrays import Dimensions, NamedArray, combine, constant
 from tilecost.sweep.inputs.space import Space
 from tilecost.sweep.inputs.table_numbers import DTYPES
@@ -43,15 +43,12 @@ def varied_numbers(
 
 
 def hardware_numbers(
-    model: Model, hardware: Hardware, varied: Mapping[str, NamedArray], dtype: NamedArray
+    declared: Declared, varied: Mapping[str, NamedArray], dtype: NamedArray
 ) -> tuple[dict[str, NamedArray], dict[str, NDArray[np.float64]]]:
-    """The single figures that `model` reads, and the lists."""
-    core = ("array", *hardware.levels)
-    numbers, lists = {}, {}
-    for field, value in numeric_fields(hardware).items():
-        if not model.reads_sections and "." in field and field.partition(".")[0] not in core:
-            continue
-        if isinstance(value, float) and field not in varied and is_left_unset(field, value):
+    """The single figures that the model reads, and the lists."""
+    hardware, numbers, lists = declared.hardware, {}, {}
+    for field, value in declared.figures.items():
+        if field in declared.unset and field not in varied:
             continue
         if isinstance(value, np.ndarray):
             lists[field] = value
@@ -136,6 +133,8 @@ def _looked_up(
     field: str, table: Mapping[str, float], scale: NamedArray, varied: Mapping[str, NamedArray], dtype: NamedArray
 ) -> NamedArray:
     """A table keyed by dtype, at each row's dtype."""
+    if not varied and not dtype.dims:
+        return constant(table.get(DTYPES[dtype.values], np.nan))
     entries = np.array([table.get(name, np.nan) for name in DTYPES])
     value = combine(lambda code, factor: entries[code] * factor, dtype, scale)
     for code, name in enumerate(DTYPES):

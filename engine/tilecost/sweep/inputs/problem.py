@@ -14,8 +14,8 @@ from tilecost.errors import InputError
 from tilecost.machine.spec import Hardware
 from tilecost.models.base import Model, record_of
 from tilecost.models.declarations import Axis, Output, name_clash
-from tilecost.models.undeclared import completed
 from tilecost.results.declarations import variable_name
+from tilecost.sweep.inputs.declared import Declared, declared
 from tilecost.sweep.inputs.hardware_numbers import RATE, extreme_machines, hardware_numbers, varied_numbers
 from tilecost.sweep.inputs.matching_rows import on_our_rows
 from tilecost.sweep.inputs.named_arrays import Dimensions, NamedArray, dims_of
@@ -24,7 +24,6 @@ from tilecost.sweep.inputs.table_numbers import DTYPES, operation_for, table_num
 from tilecost.workloads.edited_tables import checked_table, with_supported_inputs
 from tilecost.workloads.operation import Operation
 
-COMMON_OUTPUTS = ("time", "feasible", "reason", "bound")
 LARGEST_SIZE = 2**50
 
 
@@ -32,6 +31,7 @@ LARGEST_SIZE = 2**50
 class Problem:
     model: Model
     hardware: Hardware
+    declared: Declared
     operation: Operation
     axes: Mapping[str, Axis]
     outputs: Mapping[str, Output]
@@ -66,6 +66,11 @@ class Problem:
     def steps(self) -> NDArray[np.float64]:
         """The product of each row's sizes: for a GEMM, its multiply-adds."""
         return np.asarray(prod((self.row_numbers[size].values for size in self.operation.size_names), start=1.0))
+
+    @cached_property
+    def most_steps(self) -> float:
+        """No less than any row's, and sooner found."""
+        return prod(float(self.row_numbers[size].values.max(initial=0)) for size in self.operation.size_names)
 
     def shape(self, dims: Sequence[str]) -> tuple[int, ...]:
         return tuple(self.sizes[dim] for dim in dims)
@@ -120,13 +125,14 @@ def build_problem(
     texts = table_texts(operation, columns, model)
     row_numbers, dtype = table_numbers(operation, columns, rows, texts)
     record = record_of(operation, {name: number.values for name, number in row_numbers.items()}, texts)
-    outputs = _outputs(model, hardware)
+    own = declared(model, hardware)
+    hardware, outputs = own.hardware, own.outputs
 
     match_rows = partial(on_our_rows, table=variables, operation=operation)
     if isinstance(space, xr.Dataset):
         space = match_rows(space, place="space")
-    given = given_axes(model, hardware, space)
-    axes = model.axes_given(hardware, given)
+    given = given_axes(own, space)
+    axes = own.axes_given(given)
     if not searching:
         given = {
             name: xr.DataArray(np.broadcast_to(axis.per_gemm(record), rows), dims=operation.name)
@@ -135,7 +141,7 @@ def build_problem(
         } | given
     dimensions = Dimensions(operation.name, rows, match_rows)
     varied = varied_numbers(hardware, vary, space, variables, dimensions)
-    numbers, lists = hardware_numbers(model, hardware, varied, dtype)
+    numbers, lists = hardware_numbers(own, varied, dtype)
     open_ladders = tuple(
         name for name, axis in axes.items() if axis.ladders and name not in given and not isinstance(axis.default, str)
     )
@@ -145,6 +151,7 @@ def build_problem(
     problem = Problem(
         model=model,
         hardware=hardware,
+        declared=own,
         operation=operation,
         axes=axes,
         outputs=outputs,
@@ -169,13 +176,6 @@ def build_problem(
     return problem
 
 
-def _outputs(model: Model, hardware: Hardware) -> Mapping[str, Output]:
-    outputs = model.outputs(hardware)
-    if missing := [name for name in COMMON_OUTPUTS if name not in outputs]:
-        raise InputError(f"Model {model.name} declares no output {missing[0]!r}. Start from common_outputs().")
-    return completed(outputs, hardware.levels)
-
-
 def _check_names(problem: Problem) -> None:
     """Outputs, axes, columns, spec fields and dimensions all become variables of one Dataset."""
     fields = set(map(variable_name, problem.hardware_numbers))
@@ -192,7 +192,7 @@ def _check_names(problem: Problem) -> None:
 def _check_sizes(problem: Problem) -> None:
     """The first count to pass int64 may be another; `cost_landscape` checks those."""
     sizes = [problem.row_numbers[size].values for size in problem.operation.size_names]
-    if problem.steps.max(initial=0) <= LARGEST_SIZE:
+    if problem.most_steps <= LARGEST_SIZE:
         return
     too_large = (problem.steps >= 2.0**63) | (np.max(sizes, axis=0) > LARGEST_SIZE)
     if too_large.any():

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from tilecost.checks import whole_numbers
 from tilecost.errors import InputError, unknown_name
-from tilecost.machine.spec import Hardware
-from tilecost.models.base import Model
 from tilecost.models.declarations import Axis
+from tilecost.sweep.inputs.declared import Declared
 from tilecost.sweep.inputs.named_arrays import Dimensions, NamedArray, constant
 from tilecost.workloads.table import distinct_values
 
@@ -22,9 +21,9 @@ Space = Mapping[str, Any] | xr.Dataset
 LARGEST_AXIS_VALUE = 2**53  # a search holds values in float64
 
 
-def given_axes(model: Model, hardware: Hardware, space: Space | None) -> dict[str, Any]:
+def given_axes(declared: Declared, space: Space | None) -> dict[str, Any]:
     """The axes that the user set. A Dataset supplies those of its variables that are axes."""
-    names = list(model.axes(hardware))
+    model, hardware, names = declared.model, declared.hardware, list(declared.axes)
     if isinstance(space, xr.Dataset):
         given: dict[str, Any] = {name: space[name] for name in names if name in space.variables}
         if not given:
@@ -82,6 +81,8 @@ def encode(name: str, axis: Axis, given: Any) -> NDArray[np.int64]:
         if values.size and values.max() > LARGEST_AXIS_VALUE:
             raise InputError(f"{place} reaches {values.max()}. Give values up to {LARGEST_AXIS_VALUE}.")
         return values
+    if isinstance(given, tuple) and all(isinstance(word, str) and word in axis.words for word in given):
+        return np.array([axis.words.index(word) for word in given], np.int64)
     positions, spellings = distinct_values(np.asarray(given))
     words = [axis.aliases.get(word, word) for word in (_spelt(spelling, axis) for spelling in spellings)]
     for word in words:

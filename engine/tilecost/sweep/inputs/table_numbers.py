@@ -73,15 +73,20 @@ def distinct_rows(columns: list[NDArray[Any]]) -> tuple[NDArray[np.intp], NDArra
     for column in columns:
         if column.dtype.kind not in "ib":
             column = pd.factorize(column, use_na_sentinel=False)[0]
-        least, width = int(column.min()), int(column.max()) - int(column.min()) + 1
+        least = int(column.min())
+        width = int(column.max()) - least + 1
         if width == 1:
             continue
         if span * width >= 2**63:  # renumber both, so that the packed key still fits
             key, column, least = pd.factorize(key)[0], pd.factorize(column)[0], 0
             span = width = len(key)
-        key, span = key * width + (column - least), span * width
-    if np.diff(np.sort(key)).all():  # sorting shows that there are no repeats sooner than hashing does
-        return np.arange(len(key)), np.arange(len(key))
+        key *= width
+        key -= least
+        key += column
+        span *= width
+    ordered = np.sort(key)
+    if (ordered[1:] != ordered[:-1]).all():  # sorting shows that there are no repeats sooner than hashing does
+        return (every := np.arange(len(key))), every
     position, distinct = pd.factorize(key)
     chosen = np.empty(len(distinct), np.intp)
     chosen[position] = np.arange(len(key))

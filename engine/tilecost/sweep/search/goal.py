@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 
 import numpy as np
 
 from tilecost.checks import whole_numbers
 from tilecost.errors import InputError, unknown_name
+from tilecost.models.base import TIE_TOLERANCE, Array
 from tilecost.results.declarations import PLACE
 from tilecost.sweep.inputs.named_arrays import NamedArray, dims_of
 from tilecost.sweep.inputs.problem import Problem
@@ -21,10 +23,18 @@ class Goal:
     tolerance: float
     tie_breakers: tuple[str, ...]
     places: int
+    matched_axes: tuple[str, ...]
     # Goals that differ only in these share compiled code.
     ranked: bool = field(compare=False)  # the winners have a dimension `place`
     kept_dims: tuple[str, ...] = field(compare=False)  # each position along them has its own winners
     matched: Mapping[str, NamedArray] = field(compare=False)  # kept axes that share a dimension with reduced ones
+
+    def tolerance_at(self, xp: ModuleType, steps: Array) -> Array:
+        """Counts that float64 rounds can differ from one pass to the next, so they tie as floats do."""
+        return xp.where(steps < 2.0**53, self.tolerance, max(self.tolerance, TIE_TOLERANCE))
+
+    def reduced_dims(self, problem: Problem) -> list[str]:
+        return [dim for dim in problem.dims if dim not in self.kept_dims]
 
 
 def checked_goal(problem: Problem, objective: str, maximize: bool, top: int | None, keep: Sequence[str]) -> Goal:
@@ -47,7 +57,7 @@ def checked_goal(problem: Problem, objective: str, maximize: bool, top: int | No
     if top is not None and PLACE in kept_dims:
         raise InputError(f"top adds the dimension {PLACE!r}, which the input already has. Rename that one.")
     return Goal(
-        objective, bool(maximize), tolerance, tuple(tie_breakers), int(places), top is not None, kept_dims, matched
+        objective, bool(maximize), tolerance, tuple(tie_breakers), int(places), tuple(matched), top is not None, kept_dims, matched
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilecost.sweep.compile.backends import find_backend
 from tilecost.sweep.compile.landscape import cost_landscape
 from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
@@ -21,11 +20,12 @@ def warn_of_ladder_ends(problem: Problem, goal: Goal, winners: Winners, reached:
     if not problem.open_ladders or not reached.size:
         return
     rows = min(problem.sizes[problem.table_dim], MOST_TRIED)
-    won, dims = winners.problem.part({problem.table_dim: slice(0, rows)}), winners.problem.dims
+    won, dims = winners.problem, winners.problem.dims
+    won = won.part({problem.table_dim: slice(0, rows)}) if rows < problem.sizes[problem.table_dim] else won
     reached = np.where(winners.found[:rows], reached[:rows], np.nan)
     sides = {name: np.broadcast_to(axis.along(dims), reached.shape) for name, axis in won.choice.items()}
     trials = []
-    for size, chain in problem.model.tile_chains(problem.hardware).items():
+    for size, chain in problem.declared.tile_chains.items():
         parent = np.broadcast_to(won.row_numbers[size].along(dims), reached.shape)
         for name in chain:
             ladder, side = problem.choice[name].values, sides[name]
@@ -58,7 +58,7 @@ def _gains(
         for name, _ in trials
     }
     tried = replace(won.with_choice({**won.choice, **changed}), fixed_dims=dims)
-    costs = cost_landscape(tried, [goal.objective, "feasible"], find_backend("numpy"), progress=False)
+    costs = cost_landscape(tried, [goal.objective, "feasible"], "numpy", shown=False)
     with np.errstate(all="ignore"):
         change = costs[goal.objective] / reached[..., None] - 1
     return np.where(costs["feasible"] & np.isfinite(change), change if goal.maximize else -change, 0)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tilecost.checks import whole_numbers
 from tilecost.errors import InputError, unknown_name
+from tilecost.labelled import dataset, variable
 from tilecost.workloads.edited_tables import FALLBACK_DTYPE
 from tilecost.workloads.table import gemms
 from tilecost.workloads.transformers.architecture import architecture_of
@@ -116,8 +117,8 @@ def transformer_gemms(
         forward = ForwardPass(architecture, precision, count, sequences, length, step == "decode", devices, fused)
         rows += _rows(forward, step)
 
-    table = _table(rows).assign_attrs(transformer=config.source)
-    if activation_dtype is None and (table["dtype_a"] != precision.unquantized.a).any():
+    table = _table(rows, config.source)
+    if activation_dtype is None and (table.variables["dtype_a"].values != precision.unquantized.a).any():
         table.attrs[FALLBACK_DTYPE] = precision.unquantized.a
     if length is None and any(layer.attention for layer in architecture.layers):
         table.attrs["left_out"] = _NO_ATTENTION.format(length=max([*counts, _EXAMPLE_CONTEXT]))
@@ -141,15 +142,17 @@ def _gradients(product: Product, unquantized: Types) -> Iterator[Product]:
     yield product._replace(label=f"{product.label}_wgrad", m=product.k, k=product.m, types=unquantized)
 
 
-def _table(rows: list[_Row]) -> xr.Dataset:
+def _table(rows: list[_Row], source: str) -> xr.Dataset:
     products = [row.product for row in rows]
     columns = {name: [getattr(product, name) for product in products] for name in ("m", "n", "k", "batch", "label")}
     columns |= {f"dtype_{name}": [getattr(product.types, name) for product in products] for name in Types._fields}
-    return gemms(**columns, repeats=[row.repeats for row in rows]).assign(
-        layer=("gemm", np.array([product.layer for product in products], object), {"long_name": "kind of layer"}),
-        tokens=("gemm", np.array([row.tokens for row in rows], np.int64), {"long_name": "tokens per sequence"}),
-        phase=("gemm", np.array([row.phase for row in rows], object)),
-    )
+    table = gemms(**columns, repeats=[row.repeats for row in rows])
+    tags = {
+        "layer": variable("gemm", np.array([one.layer for one in products], object), {"long_name": "kind of layer"}),
+        "tokens": variable("gemm", np.array([row.tokens for row in rows], np.int64), {"long_name": "tokens per sequence"}),
+        "phase": variable("gemm", np.array([row.phase for row in rows], object)),
+    }
+    return dataset({**table.data_vars.variables, **tags}, table.coords.variables, {"transformer": source})
 
 
 def _one_number(value: int, place: str) -> int:

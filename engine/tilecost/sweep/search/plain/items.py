@@ -9,7 +9,7 @@ import numpy as np
 
 from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array
-from tilecost.sweep.search.scoring import Candidates, Group
+from tilecost.sweep.search.plain.scoring import Candidates, Group
 
 # From candidates, their rows [block] and their items [block, lane], to keys that are each [block, width].
 Score = Callable[[Candidates, Array, Array], list[Array]]
@@ -34,8 +34,11 @@ class Visit:
         packed = backend.scatter(xp.zeros(capacity, np.int32), targets, xp.arange(rows * items, dtype=np.int32))
         self._packed = packed.reshape(-1, lanes)
 
-    def least(self, keys: int, width: int, score: Score) -> Array:
-        """[key, block, width]: the lexicographically least `score` over the slabs of each block."""
+    def least(self, keys: int, width: int, score: Score, shares: tuple[float, float]) -> Array:
+        """[key, block, width]: the lexicographically least `score` over the slabs of each block.
+
+        `shares` of a group's work are done before this and after it.
+        """
         group, items = self._group, self._wanted.shape[1]
         backend, xp = group.backend, group.xp
 
@@ -52,7 +55,10 @@ class Visit:
             best = backend.loop(group.slabs(its_rows), visit_slab, xp.full((keys, self._step, width), np.inf))
             return backend.write(scores, step * self._step, best, axis=1)
 
-        return backend.loop(self._steps, visit_blocks, xp.zeros((keys, len(self._packed), width)))
+        scores = xp.zeros((keys, len(self._packed), width))
+        if group.plan.most_groups:
+            return backend.loop(self._steps, visit_blocks, scores)
+        return backend.long_loop(self._steps, visit_blocks, scores, group.listener, shares)
 
     def by_item(self, scores: Array) -> Array:
         """[row, item] from [block, lane], infinite for an item that was not wanted."""

@@ -16,10 +16,11 @@ from tilecost.models.base import Model
 from tilecost.sweep.compile.packing import Key, Source
 from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
-from tilecost.sweep.search.chains import distinct_chains, worth_merging
+from tilecost.sweep.search.chains import distinct_chains, shared_ladders
 from tilecost.sweep.search.goal import Goal
 
 SMALL_SPACE = 2**11  # up to here, costing everything is quicker than choosing what to cost
+BRIEF_SEARCH = 2**16  # and on NumPy, up to so many in all the rows
 PREFERRED_ITEM_SIZE = 2**16
 MOST_ITEMS = 2**23
 LARGEST_ITEM = 2**24
@@ -42,9 +43,12 @@ class Factors(NamedTuple):
         return tuple(self.sizes[dim] for dim in dims)
 
 
-def factor_space(problem: Problem, goal: Goal) -> Factors:
-    reduced = [dim for dim in problem.dims if dim not in goal.kept_dims]
-    merged = _merge_chains(problem, reduced, _private_dims(problem, reduced))
+def factor_space(problem: Problem, goal: Goal, *, for_any_rows: bool) -> Factors:
+    """Compiled code is `for_any_rows`. Otherwise chains that are distinct for none of these rows are left out."""
+    reduced = goal.reduced_dims(problem)
+    merged = _merge_chains(problem, goal, for_any_rows)
+    if not for_any_rows and problem.size(goal.kept_dims) * prod(merged.sizes.values()) <= BRIEF_SEARCH:
+        return merged
     factors = merged._replace(item_dims=_item_dims(problem, goal, merged))
     held = prod(factors.shape(factors.inner_dims)) * (goal.places if factors.item_dims else 1)
     if held > LARGEST_ITEM or problem.size(reduced) > 2**53:
@@ -64,19 +68,18 @@ def _private_dims(problem: Problem, reduced: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _merge_chains(problem: Problem, reduced: Sequence[str], private: Mapping[str, str]) -> Factors:
+def _merge_chains(problem: Problem, goal: Goal, for_any_rows: bool) -> Factors:
+    reduced = goal.reduced_dims(problem)
+    private = _private_dims(problem, reduced)
     offsets = {
         dim: np.arange(problem.sizes[dim]) * float(problem.size(reduced[at + 1 :])) for at, dim in enumerate(reduced)
     }
     choice, thresholds, sides = dict(problem.choice), {}, {}
-    for side, names in problem.model.tile_chains(problem.hardware).items():
+    for side, (names, ladders) in shared_ladders(problem, goal).items():
         listed = [name for name in names if name in private]
-        if not listed or not all(name in private or not choice[name].dims for name in names):
-            continue
-        ladders = tuple(tuple(choice[name].values.ravel().tolist()) for name in names)
-        if not worth_merging(ladders):
-            continue
         chains = distinct_chains(ladders)
+        if not for_any_rows:
+            chains = chains.up_to(problem.row_numbers[side].values.max(initial=1))
         positions = dict(zip(names, chains.positions.T, strict=True))
         dim = private[listed[0]]  # the chains take the place of the outermost list
         offsets[dim] = np.sum([offsets.pop(private[name])[positions[name]] for name in listed], axis=0)

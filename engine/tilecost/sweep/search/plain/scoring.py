@@ -16,7 +16,8 @@ from tilecost.models.arithmetic import hold
 from tilecost.models.base import Array, Terms
 from tilecost.sweep.compile.backends import Backend
 from tilecost.sweep.compile.packing import Chunk, Key, Source
-from tilecost.sweep.search.plan import ListedAxis, Plan
+from tilecost.sweep.search.plain.plan import ListedAxis, Plan
+from tilecost.sweep.search.plain.ranking import identity_of, offered
 
 
 class Table(NamedTuple):
@@ -36,19 +37,14 @@ class Group:
 
     def __init__(self, backend: Backend, plan: Plan, chunk: Chunk) -> None:
         self.backend, self.xp, self.plan, self.lists = backend, backend.xp, plan, chunk.lists
+        self.listener = chunk.listener
         self.rows, self._rank = chunk.changing.shape[1], 1 + len(plan.item_shape) + len(plan.inner_shape)
-        self._values = plan.formula.named(self.xp, chunk, self._rank)
-        self._prepared = plan.formula.prepared(self.xp, self._values, self.lists, np.float64)
-        if plan.item_dims:
-            shape = (self.rows, *(1,) * len(plan.item_shape), -1, *(1,) * len(plan.inner_shape))
-            scalars = Table(plan.formula.scalars, hold(self.xp, chunk.scalars(self.xp)).reshape(shape))
-            self._tables = [scalars, *self._stacked(chunk.grids), *self._stacked(self._prepared)]
-            self._slab_counts = self._count_slabs()
-
-    def everything(self) -> "Candidates":
-        """All candidates of a plan that has no items."""
-        values = self._values | {name: hold(self.xp, term) for name, term in self._prepared.items()}
-        return Candidates(self, values, (self.rows, *self.plan.inner_shape))
+        self.values = plan.formula.named(self.xp, chunk, self._rank)
+        prepared = plan.formula.prepared(self.xp, self.values, self.lists, np.float64)
+        shape = (self.rows, *(1,) * len(plan.item_shape), -1, *(1,) * len(plan.inner_shape))
+        scalars = Table(plan.formula.scalars, hold(self.xp, chunk.scalars(self.xp)).reshape(shape))
+        self._tables = [scalars, *self._stacked(chunk.grids), *self._stacked(prepared)]
+        self._slab_counts = self._count_slabs()
 
     def distinct_items(self) -> Array:
         """[row, item]: whether the item differs from all earlier ones once clamped to the row's sizes."""
@@ -58,7 +54,7 @@ class Group:
 
     def steps(self) -> Array:
         """[row]: the product of the sizes."""
-        return self.xp.ravel(prod(self._values[Source.TABLE, size] for size in self.plan.formula.operation.size_names))
+        return self.xp.ravel(prod(self.values[Source.TABLE, size] for size in self.plan.formula.operation.size_names))
 
     def fetch(self, rows: Array, items: Array) -> Fetched:
         """The inputs of `items` [block, lane] of `rows` [block]."""
@@ -95,7 +91,7 @@ class Group:
 
     def _distinct(self, dim: str) -> Array:
         side = dict(self.plan.chain_sides).get(dim)
-        return self._values[Source.TABLE, side] > self._values[Source.DISTINCT_ABOVE, dim] if side else True
+        return self.values[Source.TABLE, side] > self.values[Source.DISTINCT_ABOVE, dim] if side else True
 
     def _stacked(self, values: Mapping[Key, Array]) -> list[Table]:
         xp = self.xp
@@ -128,7 +124,7 @@ class Candidates:
     def __init__(self, group: Group, values: Mapping[Key, Array], shape: Sequence[int]) -> None:
         plan = group.plan
         self._group, self._xp, self._plan, self._values, self._shape = group, group.xp, plan, values, tuple(shape)
-        self._lanes = shape[-1] if plan.item_dims else 1
+        self._lanes = shape[-1]
         self._arguments = plan.formula.arguments(values, group.lists, np.float64)
         self._settled: dict[str, Array] = {}
 
@@ -201,18 +197,11 @@ class Candidates:
         return [self._flat(key) for key in keys]
 
     def identity(self) -> list[Array]:
-        formula = self._plan.formula
-        parts = formula.model.identity(self._xp, *self._arguments) or [
-            self._arguments[1][axis] for axis in formula.axes
-        ]
-        return [self._flat(part) for part in parts if not isinstance(part, int)]
+        return [self._flat(part) for part in identity_of(self._xp, self._plan.formula, self._arguments)]
 
     def _objective(self) -> Array:
-        xp, plan = self._xp, self._plan
-        value = self._output(plan.goal.objective)
-        matches = [self._arguments[1][name] == self._values[Source.MATCH, name] for name in plan.matched_axes]
-        offered = reduce(xp.logical_and, matches, xp.logical_and(self._output("feasible"), value == value))
-        return xp.where(offered, -value if plan.goal.maximize else value, np.inf)
+        goal, choice = self._plan.goal, self._arguments[1]
+        return offered(self._xp, goal, self._output(goal.objective), self._output("feasible"), choice, self._values)
 
     def _output(self, name: str) -> Array:
         return self._plan.formula.output(self._costs, name)

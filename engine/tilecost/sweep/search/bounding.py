@@ -1,0 +1,39 @@
+"""What a model lets a search leave open within a set of candidates."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tilecost.models.floors import Floors
+from tilecost.models.registry import floors_of
+from tilecost.sweep.inputs.hardware_numbers import with_varied_set
+from tilecost.sweep.inputs.problem import Problem
+from tilecost.sweep.search.goal import Goal
+
+
+class Bounding(NamedTuple):
+    floors: Floors
+    own_dims: dict[str, str]  # the axes that a set may leave open, each with the reduced dimension that it has to itself
+
+
+def bounding_for(problem: Problem, goal: Goal) -> Bounding | None:
+    """None if the model has no floors for this goal."""
+    if goal.matched or not problem.compiles:
+        return None
+    hardware = with_varied_set(problem.hardware, problem.varied)
+    hardware = replace(hardware, cores=int(problem.hardware_numbers["cores"].values.max(initial=1)))
+    choice = {name: axis.values for name, axis in problem.choice.items()}
+    floors = floors_of(problem.model, hardware, choice, goal.objective, goal.maximize)
+    return floors and Bounding(floors, _own_dims(problem, goal, floors))
+
+
+def _own_dims(problem: Problem, goal: Goal, floors: Floors) -> dict[str, str]:
+    users = Counter(dim for axis in problem.choice.values() for dim in axis.dims)
+    own = {}
+    for name in (*(name for chain in problem.declared.tile_chains.values() for name in chain), *floors.words):
+        dims = [dim for dim in problem.choice[name].dims if dim not in goal.kept_dims]
+        is_plain = len(problem.choice[name].dims) == 1 or name not in floors.words
+        if len(dims) == 1 and users[dims[0]] == 1 and is_plain:
+            own[name] = dims[0]
+    return own
