@@ -11,7 +11,7 @@ PACKAGE = ROOT / "engine" / "tilecost"
 # A part may import itself and the stages before its own.
 STAGES = [
     ["errors", "version"],
-    ["checks", "dtypes", "extras", "files", "kernel_config", "parsing", "text"],
+    ["checks", "dtypes", "extras", "files", "kernel_config", "labelled", "parsing", "text"],
     ["workloads"],
     ["machine", "trace"],
     ["models"],

@@ -24,7 +24,9 @@ def dataset(
     variables: dict[Hashable, xr.Variable] = dict(data_vars.items())
     indexes: dict[Any, Any] = {}
     for name, coord in coords.items():
-        if (coord.dims == (name,) and coord.dtype.kind not in "biufU") or name in data_vars:  # such as dates or a MultiIndex
+        if (
+            coord.dims == (name,) and coord.dtype.kind not in "biufU"
+        ) or name in data_vars:  # such as dates or a MultiIndex
             return xr.Dataset(data_vars, coords, dict(attrs))
         variables[name] = xr.Variable(coord.dims, coord.data, coord.attrs, coord.encoding, fastpath=True)
         if coord.dims == (name,):

@@ -10,16 +10,16 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from speed import random_shapes
+from _workloads import random_shapes
 
 import tilecost as tc
 
 
 def measure(count, hardware):
-    tc.optimize(tc.gemms(*random_shapes(64, 0).T), hardware)
+    tc.optimize(tc.gemms(*random_shapes(4096, 0).T), hardware, backend="jax")
     gemms = tc.gemms(*random_shapes(count, 1).T)
     started = time.perf_counter()
-    best = tc.optimize(gemms, hardware, progress=False)
+    best = tc.optimize(gemms, hardware, backend="jax", progress=False)
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return seconds, peak, best.nbytes

@@ -72,7 +72,7 @@ class Benchmark:
                 raise ToolError("Give its path as `--reference`.")
             shapes = 4 * self.shapes[: 8 if self.small else 64]  # smaller ones nearly fit in the A100's L2
             reference.compare_picks(self.arguments.reference, shapes)
-            print_script("speed.py", "--reference", self.arguments.reference, *self.small)
+            print_script("speed.py", "--only", "deepflow", "--reference", self.arguments.reference, *self.small)
 
     def beside_mappers(self, peers):
         print("## ZigZag and AccelForge\n")

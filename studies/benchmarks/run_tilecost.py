@@ -62,7 +62,9 @@ def search(shapes, buffer_bytes, settings, **options):
     ]
 
 
-def solve(shapes, buffer_bytes, backend="jax", **settings):
+def solve(shapes, buffer_bytes, backend=None, **settings):
+    """A large batch stands for a long sweep, which repays compiling."""
+    backend = backend or ("jax" if len(shapes) > 1000 else "auto")
     traffic = [best.dram_bytes.values.tolist() for best in search(shapes, buffer_bytes, settings, backend=backend)]
     return {"dram_bytes": [min(found) for found in zip(*traffic, strict=True)]}
 

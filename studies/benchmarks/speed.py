@@ -1,114 +1,145 @@
-"""How many GEMMs a second does `optimize` solve, and how does that compare with DeepFlow's script?
+"""How many GEMMs a second does `optimize` solve, and how does that compare with another release?
 
-Every figure is the public call on distinct random shapes, sides log-uniform from 16 to 32,768, minimising time: the
-best of three runs on new shapes, after compilation. R is the candidates a second of DeepFlow's `tile.py`, given as
-`--reference PATH`, on the same space and a sample of the same shapes. It runs on a GPU when JAX has one.
+Every figure is the public call on distinct random shapes, minimising time. Each tool has a process of its own, and
+they take turns, so that a machine whose speed drifts slows all alike. A rate is the best of several runs on new shapes,
+after a first that compiles. One GEMM is the median of 41 calls with default settings. It runs on a GPU when JAX has
+one, and then leaves out all outputs but the time.
 """
 
 import argparse
+import json
+import os
 import runpy
+import subprocess
+import sys
 import time
+import warnings
+from contextlib import ExitStack
 from itertools import product
 from math import prod
+from statistics import median
 from types import SimpleNamespace
+from unittest.mock import patch
 
-import jax
-import numpy as np
+from _tools import HERE, print_table
+from _workloads import WORKLOADS, optimize, random_shapes, table_of
 
-import tilecost as tc
+from tilecost.sweep.search import winners
+from tilecost.sweep.search.bounded.block import Block
+from tilecost.sweep.search.chains import distinct_candidates
 
-L2_SIDES = [2**power for power in range(7, 14)]
-L1_SIDES = [2**power for power in range(4, 9)]
-LADDERS = {
-    "deepflow-a100": (L2_SIDES, L1_SIDES),
-    "tpu-v5e": ([2**power for power in range(4, 15)],),
-    "a100-80gb": ([2**power for power in range(4, 15)], [2**power for power in range(4, 10)]),
-}
-# model, hardware, pinned axes, candidates beside the tiles, and GEMMs on a CPU and on a GPU
-CASES = [
-    ("deepflow", "deepflow-a100", {}, 3, 8192, 1_000_000),
-    ("loopnest", "tpu-v5e", {}, 6, 65536, 1_000_000),
-    ("loopnest", "a100-80gb", {}, 36, 4096, 100_000),
-    ("gpu", "h100-sxm", {"kernel": "triton-pointer"}, 374, 16384, 1_000_000),
-]
+LONE_CALLS = 41
 
 
-def random_shapes(count, seed):
-    """[shape, side], all distinct."""
-    rng = np.random.default_rng(seed)
-    sides = np.exp(rng.uniform(np.log(16), np.log(32769), (count + count // 4 + 8, 3))).astype(np.int64)
-    first = np.unique(sides @ [2**32, 2**16, 1], return_index=True)[1]
-    return sides[np.sort(first)[:count]]
+def timer_in(stack, python):
+    """A function that times a search in a process of that Python."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    process = stack.enter_context(subprocess.Popen([python, HERE / "run_speed.py"], **pipes))
+
+    def seconds(name, count, seed, **options):
+        print(json.dumps([name, count, seed, options]), file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    return seconds
 
 
-def seconds_to_optimize(shapes, hardware, **options):
-    gemms = tc.gemms(*shapes.T)
-    started = time.perf_counter()
-    tc.optimize(gemms, hardware, progress=False, **options)
-    return time.perf_counter() - started
+def rates(name, runs, rounds):
+    """GEMMs a second for each (timer, GEMMs, options)."""
+    seconds = [[timer(name, count, seed, **options) for timer, count, options in runs] for seed in range(rounds + 1)]
+    return [count / min(times[1:]) for (_, count, _), times in zip(runs, zip(*seconds, strict=True), strict=True)]
+
+
+def lone_calls(name, timers):
+    seconds = [[timer(name, 1, seed) for timer in timers] for seed in range(LONE_CALLS)]
+    return [median(times) for times in zip(*seconds, strict=True)]
+
+
+def candidates(name, count):
+    """The means for a GEMM: nominal and distinct candidates, sets that were bounded, and candidates costed."""
+    with ExitStack() as stack:
+        chosen = stack.enter_context(patch.object(winners, "strategy_for", wraps=winners.strategy_for))
+        spies = [
+            stack.enter_context(patch.object(Block, method, autospec=True, side_effect=getattr(Block, method)))
+            for method in ("bounded", "costs")
+        ]
+        optimize(name, table_of(name, count, 1), backend="numpy")
+    problem, goal, _ = chosen.call_args.args
+    distinct = distinct_candidates(problem, goal).mean()
+    sets, costed = (sum(len(call.args[1]) for call in spy.call_args_list) / count for spy in spies)
+    return prod(problem.shape(goal.reduced_dims(problem))), distinct, sets, costed or distinct
 
 
 def reference_rate(path, shapes):
-    """Candidates a second: each is built as the script builds it, with its caches as they fall."""
+    """Candidates a second: each is built as DeepFlow's script builds it, with its caches as they fall."""
     tiled_gemm = runpy.run_path(path)["TiledGEMM"]
     core = SimpleNamespace(num_bundle=108, FMA_dims=(8, 4), dataflow="best")
     layers = [SimpleNamespace(size_per_bundle=size) for size in (2**16, 192 * 2**10, 40 * 2**20, 80 * 2**30)]
-    candidates = list(product(product(L2_SIDES, repeat=3), product(L1_SIDES, repeat=3), range(3)))
+    l2_tiles, l1_tiles = (product([2**power for power in powers], repeat=3) for powers in (range(7, 14), range(4, 9)))
+    listed = list(product(l2_tiles, l1_tiles, range(3)))
     started = time.perf_counter()
     for m, n, k in shapes.tolist():
-        for l2, l1, inner_loop in candidates:
+        for l2, l1, inner_loop in listed:
             tiled_gemm(inner_loop, ((16, 16, 16), l1, l2, (m, k, n)), core, layers, 2)
-    return len(shapes) * len(candidates) / (time.perf_counter() - started)
+    return len(shapes) / (time.perf_counter() - started)
 
 
-def distinct_share(shapes, ladders):
-    """The share of tilings that stay distinct once clamped to the GEMM and to each other."""
-    chains = np.array(list(product(*ladders)))
-    extents, where = np.unique(shapes, return_inverse=True)
-    distinct = [len(set(map(tuple, np.minimum.accumulate(np.minimum(chains, side), axis=1)))) for side in extents]
-    return np.mean(np.prod(np.take(distinct, where).reshape(shapes.shape) / len(chains), axis=1))
+def three_digits(number):
+    return f"{float(f'{number:.3g}'):,.{0 if number >= 100 else 1}f}" if number < 1e9 else f"{number:.1e}"
+
+
+def row_of(name, ours, theirs, arguments, *, on_a_gpu):
+    workload, rounds = WORKLOADS[name], 1 if arguments.small else 4
+    count = 32 if arguments.small else workload.gemms_on_a_gpu if on_a_gpu else workload.gemms
+    runs = [
+        (ours, count, {"backend": "jax"}),
+        (ours, count, {"backend": "jax", "outputs": []} if on_a_gpu else {"backend": "numpy"}),
+    ]
+    is_compared = theirs and workload.gemms_if_visited >= 0
+    runs += [(theirs, min(workload.gemms_if_visited or count, count), {})] if is_compared else []
+    first, second, *other = rates(name, runs, rounds)
+    timers = [ours, theirs] if is_compared and not workload.gemms_if_visited else [ours]
+    lone, *other_lone = lone_calls(name, timers)
+    return [
+        name,
+        f"{count:,}",
+        *map(three_digits, (first, second)),
+        *(
+            [three_digits(other[0]), f"{three_digits((second if on_a_gpu else first) / other[0])} ×"]
+            if other
+            else ["", ""]
+        ),
+        f"{lone * 1e3:.1f} ms",
+        f"{other_lone[0] / lone:.1f} ×" if other_lone else "",
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--against", metavar="PYTHON", help="a Python that has another release installed")
     parser.add_argument("--reference", metavar="PATH", help="DeepFlow's tile.py")
-    parser.add_argument("--gemms", type=int, metavar="N", help="GEMMs in each run")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="time the searches with such a name")
     parser.add_argument("--small", action="store_true", help="run at a quick size")
     arguments = parser.parse_args()
-    device = jax.local_devices()[0]
-    print(f"JAX {jax.__version__} on {device.device_kind}\n")
-    rate = None
-    if arguments.reference:
-        rate = reference_rate(arguments.reference, random_shapes(CASES[0][-2], 1)[: 1 if arguments.small else 6])
-        print(f"R = {rate:,.0f} candidates/s\n")
+    warnings.simplefilter("ignore")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # two processes may share a GPU
+    import jax
 
-    print(
-        "| Model | Hardware | GEMMs | Seconds | GEMMs/s | Nominal candidates/s | Distinct | Against R | First call |"
-        " One GEMM |"
-    )
-    print("|---" * 10 + "|")
-    for model, hardware, space, others, on_cpu, on_gpu in CASES:
-        count = arguments.gemms or (32 if arguments.small else on_cpu if device.platform == "cpu" else on_gpu)
-        first, *lone = (
-            seconds_to_optimize(shape[None], hardware, model=model, space=space) for shape in random_shapes(32, 0)
-        )
-        runs = [random_shapes(count, seed) for seed in (1, 2, 3)]
-        seconds = min(seconds_to_optimize(shapes, hardware, model=model, space=space) for shapes in runs)
-        ladders = LADDERS.get(hardware)
-        nominal = others * prod(map(len, ladders or ())) ** 3 * count / seconds
-        distinct = f"{distinct_share(runs[0][:4096], ladders):.1%}" if ladders else "100%"
-        against = (
-            ""
-            if not rate
-            else f"{nominal / rate:,.0f} × R"
-            if model == "deepflow"
-            else f"R/{rate * seconds / count:.3g} GEMMs/s"
-        )
-        print(
-            f"| `{model}` | `{hardware}` | {count:,} | {seconds:.2f} | {count / seconds:,.0f} | {nominal:.3g} |"
-            f" {distinct} | {against} | {first:.1f} s | {np.median(lone) * 1e3:.1f} ms |",
-            flush=True,
-        )
+    device = jax.local_devices()[0]
+    on_a_gpu = device.platform != "cpu"
+    names = [name for name in WORKLOADS if any(word in name for word in arguments.only)]
+    names = [name for name in names if WORKLOADS[name].gemms_on_a_gpu or not on_a_gpu]
+    print(f"JAX {jax.__version__} on {device.device_kind}\n")
+    with ExitStack() as stack:
+        ours, theirs = (python and timer_in(stack, python) for python in (sys.executable, arguments.against))
+        rows = [row_of(name, ours, theirs, arguments, on_a_gpu=on_a_gpu) for name in names]
+    second = "With `outputs=[]`" if on_a_gpu else "On NumPy"
+    print_table(["Search", "GEMMs", "GEMMs/s on JAX", second, "The other", "Ratio", "One GEMM", "Ratio"], rows)
+    if not on_a_gpu:
+        counts = [[name, *map(three_digits, candidates(name, 32 if arguments.small else 512))] for name in names]
+        print_table(["Search", "Nominal", "Distinct", "Sets bounded", "Candidates costed"], counts)
+    if arguments.reference:
+        rate = reference_rate(arguments.reference, random_shapes(512, 1)[: 1 if arguments.small else 6])
+        print(f"DeepFlow's script solves {rate:.2f} GEMMs a second on the space of `deepflow`.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The bounded search against the plain one, which `test_optimality` holds to brute force."""
 
-import os
 import random
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,13 +12,17 @@ from oracles.brute_force import axes_of
 from oracles.machines import rearranged, toy
 from oracles.strategies import plainly, with_bounds
 from tilecost.models.orders import ORDERS
+from tilecost.sweep.compile import backends
 from tilecost.sweep.search.bounded import descent, search, sets
+from tilecost.sweep.search.bounded.block import Block
 from tilecost.sweep.search.chains import distinct_chains
+from tilecost.sweep.search.plain import factoring, kernel, plan
 
 LEAST = ["time"] * 6 + ["energy", "edp", "dram_bytes", "l1_bytes", "dram_a_read_bytes", "l1_fill_bytes"]
 LEAST += ["compute_cycles", "l1_needed_bytes", "l1_energy", "lower_bound_ratio", "padding_time"]
 MOST = ["utilization", "peak_fraction"]
-SEEDS = int(os.environ.get("TILECOST_SEEDS", "90"))
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best .* on its ladder")
 
 
 def assert_same_winners(gemms, hardware, backend="numpy", **options):
@@ -71,7 +75,7 @@ def random_space(rng, levels):
     return space | {"dataflow": rng.sample(["ws", "os", "is"], rng.randint(1, 2)), "reuse": reuse}
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(90))
 def test_random_machines_and_spaces(seed, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(descent, "WORTH_BOUNDING", 1)
@@ -81,6 +85,22 @@ def test_random_machines_and_spaces(seed, monkeypatch):
     objective = rng.choice(LEAST + MOST)
     options = {"objective": objective, "maximize": objective in MOST, "top": rng.choice([None, None, 2, 7])}
     assert_same_winners(random_gemms(rng, 5), hardware, space=random_space(rng, levels), **options)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_items_that_a_gpu_screens_out_never_win(seed, monkeypatch):
+    rng = random.Random(seed)
+    levels, hardware = random_machine(rng, rng.randint(1, 3))
+    gemms, objective = random_gemms(rng, 4), rng.choice(LEAST + MOST)
+    options = {"space": random_space(rng, levels), "objective": objective, "maximize": objective in MOST}
+    expected = plainly(gemms, hardware, backend="numpy", **options)
+    monkeypatch.setattr(backends.Backend, "accelerated", lambda _: True)
+    monkeypatch.setattr(plan, "ACCELERATOR_BUDGET", plan.NUMPY_BUDGET)
+    monkeypatch.setattr(factoring, "BRIEF_SEARCH", 0)
+    monkeypatch.setattr(factoring, "SMALL_SPACE", 0)
+    with patch.object(kernel, "promising_items", wraps=kernel.promising_items) as screen:
+        xr.testing.assert_equal(plainly(gemms, hardware, backend="numpy", **options), expected)
+    assert screen.called
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -146,6 +166,19 @@ def test_six_levels_need_more_than_one_float_for_an_index():
     xr.testing.assert_equal(vast, plainly(gemms, hardware, space=ladders | orders, backend="numpy"))
 
 
+def test_five_levels_on_their_default_ladders_cost_few_candidates():
+    levels = [f"l{number}" for number in range(5, 0, -1)]
+    capacity = (2**27, 2**24, 2**20, 2**17, 2**15)
+    hardware = toy(levels=levels, per_core=levels[2:], cores=8, capacity=capacity, rows=16, columns=16)
+    gemms = tc.gemms([4096, 300], [1000, 14336], [4097, 77])
+    with patch.object(Block, "costs", autospec=True, side_effect=Block.costs) as costs:
+        best = tc.optimize(gemms, hardware)
+    assert 0 < sum(len(call.args[1]) for call in costs.call_args_list) < 20_000
+    for level in levels:  # no change to one level does better
+        others = {name: best[name] for name in axes_of(best) if not name.startswith(level)}
+        xr.testing.assert_equal(plainly(gemms, hardware, space=others, backend="numpy"), best)
+
+
 def test_a_subclass_that_changes_the_costs_gets_its_own_optimum():
     class PrefersTraffic(tc.models.Loopnest):
         def cost(self, xp, gemm, choice, machine):
@@ -155,7 +188,9 @@ def test_a_subclass_that_changes_the_costs_gets_its_own_optimum():
 
     gemms = awkward_gemms(40)
     best = tc.optimize(gemms, "tpu-v5e", model=PrefersTraffic())
-    np.testing.assert_array_equal(best.dram_bytes, tc.optimize(gemms, "tpu-v5e", objective="dram_bytes", maximize=True).dram_bytes)
+    np.testing.assert_array_equal(
+        best.dram_bytes, tc.optimize(gemms, "tpu-v5e", objective="dram_bytes", maximize=True).dram_bytes
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -11,9 +11,10 @@ import xarray as xr
 import tilecost as tc
 from oracles.brute_force import assert_ranked_as, axes_of, ranking
 from oracles.machines import toy
+from oracles.strategies import plainly, with_bounds
 from tilecost.models import ceil_div, common_outputs
-from tilecost.sweep.search import winners
 from tilecost.sweep.search.plain import factoring
+from tilecost.sweep.search.plain import search as plain
 
 GEMMS = tc.gemms([1, 300, 4099], 512, [768, 64, 1000], label=["a", "b", "c"])
 MACHINE = toy(capacity=2**16, rows=16, columns=16)
@@ -102,23 +103,29 @@ def test_a_row_of_a_table_and_a_result_serve_as_tables():
 
 
 def test_repeated_shapes_are_searched_once(monkeypatch):
-    searched, search = [], winners.search
-    monkeypatch.setattr(winners, "search", lambda *arguments: searched.append(arguments[2].rows) or search(*arguments))
+    searched, search = [], plain.search
+    monkeypatch.setattr(plain, "search", lambda *arguments: searched.append(arguments[2].rows) or search(*arguments))
     best = optimize(GEMMS.isel(gemm=[0, 1, 2] * 50))
     assert sum(searched) == 3
     np.testing.assert_array_equal(best.time, np.tile(optimize().time, 50))
 
 
-def test_new_shapes_and_hardware_values_never_recompile_and_jax_is_left_alone(caplog):
-    space = {"vmem_m": [16, 24, 512] * 4}  # a structure that no other test compiles
+@pytest.mark.parametrize(
+    ("search", "space"),
+    [
+        (plainly, {"vmem_m": [16, 24, 512] * 4}),  # structures that no other test compiles
+        (with_bounds, {"vmem_m": [16, 24, 512], "vmem_order": ["mnk", "knm"]}),
+    ],
+)
+def test_new_shapes_and_hardware_values_never_recompile_and_jax_is_left_alone(search, space, caplog):
+    many = tc.gemms(np.arange(1, 3000), 77, 99_999)
     with jax.log_compiles():
-        tc.optimize(GEMMS, "tpu-v5e", space=space)
+        search(many, "tpu-v5e", space=space, backend="jax")
     assert "Compiling" in caplog.text
     caplog.clear()
-    many = tc.gemms(np.arange(1, 3000), 77, 99_999, dtype=["int8", "bf16"] * 1499 + ["int8"], batch=np.arange(1, 3000))
+    other = tc.load_hardware("tpu-v5e", {"vmem.capacity_bytes": "3 MiB", "dram.bandwidth_bytes_per_second": "1 TB/s"})
     with jax.log_compiles():
-        tc.optimize(many, "tpu-v6e", space=space)
-        best = tc.optimize(GEMMS, "tpu-v5e", space=space, vary={"vmem.capacity_bytes": [2**20, 2**22], "cores": [1, 2]})
+        best = search(tc.gemms(91, np.arange(1, 2000), 513), other, space=space, backend="jax")
     assert "Compiling" not in caplog.text
     assert jax.numpy.arange(3).dtype == np.int32
     assert all(type(variable.data) is np.ndarray for variable in best.data_vars.values())

@@ -9,8 +9,10 @@ import xarray as xr
 import tilecost as tc
 from oracles.brute_force import assert_ranked_as, axes_of, nest_identity, ranking
 from oracles.machines import rearranged, toy
+from oracles.strategies import plainly
 from tilecost.models.orders import ORDERS
 from tilecost.sweep.compile import backends
+from tilecost.sweep.search import choosing
 from tilecost.sweep.search.plain import factoring, plan
 
 OBJECTIVES = ["time", "time", "energy", "edp", "dram_bytes", "dram_a_read_bytes", "utilization", "peak_fraction"]
@@ -20,11 +22,13 @@ def check(gemms, hardware, space, backend, top, objective="time", maximize=False
     levels = [name for name, level in hardware.levels.items() if not level.beside]
     ties = [f"{level}_bytes" for level in hardware.levels]
     options = {"space": space, "objective": objective, "maximize": maximize, "backend": backend}
-    best = tc.optimize(gemms, hardware, top=top, **options)
+    searches = [plainly, tc.optimize] if backend == "numpy" else [plainly]
+    results = [search(gemms, hardware, top=top, **options) for search in searches]
     landscape = tc.evaluate(gemms, hardware, space=space, outputs=[objective, *ties], backend="numpy")
     for gemm in range(gemms.sizes["gemm"]):
         winners = ranking(landscape.isel(gemm=gemm), objective, ties, nest_identity(levels[1:]), top, maximize)
-        assert_ranked_as(best.isel(gemm=gemm), winners)
+        for best in results:
+            assert_ranked_as(best.isel(gemm=gemm), winners)
 
 
 def random_gemms(rng, count):
@@ -35,6 +39,8 @@ def random_gemms(rng, count):
 @pytest.mark.parametrize("seed", range(70))
 def test_random_spaces(seed, monkeypatch):
     monkeypatch.setattr(factoring, "SMALL_SPACE", 2**11 if seed % 8 == 0 else 0)
+    monkeypatch.setattr(factoring, "BRIEF_SEARCH", 0)
+    monkeypatch.setattr(choosing, "BRIEF_SEARCH", 0)
     monkeypatch.setattr(factoring, "PREFERRED_ITEM_SIZE", 4 if seed % 5 == 0 else 2**16)
     rng = random.Random(seed)
     levels = ("l3", "l2", "l1")[-rng.randint(1, 3) :]
@@ -60,7 +66,7 @@ def test_random_spaces(seed, monkeypatch):
     check(gemms, hardware, space, "numpy", rng.choice([1, 4]), rng.choice(OBJECTIVES), rng.random() < 0.3)
 
 
-@pytest.mark.parametrize(("top", "as_on_a_gpu"), [(1, False), (6, False), (2, True)])
+@pytest.mark.parametrize(("top", "as_on_a_gpu"), [(1, False), (6, False), (2, True), (1, True)])
 def test_compiled_search(top, as_on_a_gpu, monkeypatch):
     monkeypatch.setattr(backends.Jax, "accelerated", lambda _: as_on_a_gpu)
     monkeypatch.setattr(plan, "ACCELERATOR_BUDGET", plan.CACHE_BUDGET._replace(slabs=2))
@@ -118,7 +124,7 @@ def test_winners_do_not_depend_on_backend_batch_order_or_repeats(hardware, count
     sides[:, 0] = [1_000_003, 900_001, 700_001]  # counts that float64 rounds
     plain = tc.optimize(tc.gemms(*sides), hardware, backend="numpy")
     shuffled = rng.integers(0, count, 2 * count)
-    compiled = tc.optimize(tc.gemms(*sides[:, [0, *shuffled]]), hardware)
+    compiled = tc.optimize(tc.gemms(*sides[:, [0, *shuffled]]), hardware, backend="jax")
     assert compiled.feasible.all()
     for name in [*axes_of(plain), "time", "dram_bytes", "bound"]:
         np.testing.assert_array_equal(compiled[name], plain[name][[0, *shuffled]])

@@ -19,7 +19,7 @@ from tilecost.errors import InputError
 from tilecost.machine.loading import list_hardware, load_hardware
 from tilecost.machine.spec import Hardware
 from tilecost.models.base import TIE_TOLERANCE, Model
-from tilecost.models.registry import MODELS
+from tilecost.models.registry import shipped_class
 from tilecost.results.declarations import (
     HARDWARE,
     PLACE,
@@ -124,7 +124,7 @@ def _labels(result: xr.Dataset, entries: pd.DataFrame, recorded: dict[str, Hardw
 
 def _shipped_model(result: xr.Dataset, entries: pd.DataFrame) -> Model | None:
     """The result's model, if it can be run again here."""
-    kind = MODELS.get(result.attrs.get("model", ""))
+    kind = shipped_class(result.attrs.get("model", ""))
     options = json.loads(result.attrs.get("model_options", "{}"))
     has_mappings = declared_axes(result) and declared_axes(result).keys() <= set(entries) and _figures(result)
     return kind(**options) if kind and has_mappings and options.keys() <= vars(kind()).keys() else None

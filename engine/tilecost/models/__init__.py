@@ -1,12 +1,22 @@
 """Cost formulas, which import no xarray, files or plots, and the pieces from which a user builds a model."""
 
+from typing import TYPE_CHECKING
+
+import lazy_loader
+
 from tilecost.models.arithmetic import ceil_div, first_failure, floor_div, largest, whole_bytes
 from tilecost.models.base import Gemm, Machine, Model, Terms
 from tilecost.models.declarations import Axis, Output, common_outputs
-from tilecost.models.deepflow import DeepFlow
-from tilecost.models.gpu import Gpu
-from tilecost.models.loopnest import Loopnest
-from tilecost.models.snitch import Snitch
+
+if TYPE_CHECKING:
+    from tilecost.models.deepflow import DeepFlow
+    from tilecost.models.gpu import Gpu
+    from tilecost.models.loopnest import Loopnest
+    from tilecost.models.snitch import Snitch
+
+# Most programs use one model, so each loads on first use.
+_MODELS = {"deepflow": ["DeepFlow"], "gpu": ["Gpu"], "loopnest": ["Loopnest"], "snitch": ["Snitch"]}
+__getattr__ = lazy_loader.attach(__name__, submodules=_MODELS, submod_attrs=_MODELS)[0]
 
 __all__ = [
     "Axis",
@@ -26,3 +36,7 @@ __all__ = [
     "largest",
     "whole_bytes",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

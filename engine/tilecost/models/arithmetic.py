@@ -87,7 +87,7 @@ def whole_bytes(xp: ModuleType, elements: Array, bits: Array) -> Array:
     >>> tc.models.whole_bytes(np, np.array([2, 3]), 4).tolist()
     [1, 2]
     """
-    if isinstance(bits, np.generic) and bits % 8 == 0:
+    if isinstance(bits, np.integer | np.floating) and bits % 8 == 0:  # a width that is known when recording
         return elements * (bits // 8)
     if _integers(xp, elements, bits):
         return (elements >> 3) * bits + (((elements & 7) * bits + 7) >> 3)  # never larger than the result

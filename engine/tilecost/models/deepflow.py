@@ -179,7 +179,7 @@ def _flops(gemm: Gemm) -> Array:
 
 
 def _add_traffic(terms: Terms, xp: ModuleType, gemm: Gemm, choice: Mapping[str, Array]) -> None:
-    m, n, k = sides = _cuts(choice)
+    m, n, k = _cuts(choice)
 
     def reloads(side: str, trips: Array) -> Array:
         """Of the operand that ignores `side`."""

@@ -15,7 +15,6 @@ from tilecost.results.store import StorePath
 from tilecost.sweep.compile.backends import checked_backend
 from tilecost.sweep.datasets import run_attributes
 from tilecost.sweep.distributed.lazy import lazy_sweep, loaded_table, loaded_values, table_chunks
-from tilecost.sweep.distributed.store import sweep_to_store
 from tilecost.sweep.inputs.declared import COMMON_OUTPUTS
 from tilecost.sweep.inputs.problem import Problem, build_problem
 from tilecost.sweep.inputs.several_machines import names_for, own_winners, values_for
@@ -219,6 +218,8 @@ def _chosen_outputs(problem: Problem, problems: list[Problem], wanted: list[str]
 def _run(table: xr.Dataset, sweep: Sweep, store: StorePath | None, progress: bool | None) -> xr.Dataset:
     chunks = table_chunks(table, sweep.table_dim)
     if store is not None:
+        from tilecost.sweep.distributed.store import sweep_to_store  # few calls need what it imports
+
         return sweep_to_store(sweep, chunks, store, progress)
     return sweep.solve({}, progress) if chunks is None else lazy_sweep(sweep, chunks)
 

@@ -13,7 +13,7 @@ from tilecost.results.declarations import HARDWARE, PLACE
 from tilecost.results.joining import join_machines, joined_sizes
 from tilecost.sweep.compile.landscape import check_memory, cost_landscape
 from tilecost.sweep.datasets import label_landscape, label_optimum
-from tilecost.sweep.inputs.declared import COMMON_OUTPUTS
+from tilecost.sweep.inputs.declared import COMMON_OUTPUTS, declared
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search import Goal, find_winners, warn_of_ladder_ends
 from tilecost.version import VERSION
@@ -111,7 +111,8 @@ class Sweep:
 
         def detached(problem: Problem) -> Problem:
             arrays = {field: deepcopy(getattr(problem, field)) for field in ("choice", "hardware_numbers", "varied")}
-            return replace(problem, model=copy(problem.model), **arrays)
+            model = copy(problem.model)
+            return replace(problem, model=model, declared=declared(model, problem.hardware), **arrays)
 
         return replace(self, jobs=tuple(replace(job, problem=detached(job.problem)) for job in self.jobs))
 

@@ -53,7 +53,9 @@ def loopnest_floors(
 
 
 class NestFloors(Floors):
-    def __init__(self, model: Model, structure: Structure, parts: list[str], *, may_carry: bool, has_items: bool) -> None:
+    def __init__(
+        self, model: Model, structure: Structure, parts: list[str], *, may_carry: bool, has_items: bool
+    ) -> None:
         super().__init__(model)
         self.structure, self.parts, self.may_carry = structure, parts, may_carry
         self.words = [f"{name}_order" for name in structure.tiers[1:]]
@@ -92,7 +94,11 @@ class NestFloors(Floors):
             if tier != item_tier or tier == 1 or not spanning:
                 return [sides]
             (along,) = spanning
-            return [[axis for axis in sides if not axis.endswith(along)], [f"{structure.tiers[tier - 1]}_{along}"], sides]
+            return [
+                [axis for axis in sides if not axis.endswith(along)],
+                [f"{structure.tiers[tier - 1]}_{along}"],
+                sides,
+            ]
 
         def tiles(tiers: Iterable[int]) -> list[list[str]]:
             return [stage for tier in tiers for stage in tile(tier)]
@@ -136,7 +142,9 @@ class _Nests(Nest):
     def items_are_vague(self) -> Array:
         if self.item_tier == self.innermost:  # then they are known only of single candidates, which are costed anyway
             return True
-        return reduce(or_, [self.along(side, "outer_tiles") < self.along(side, "largest_outer_tiles") for side in SIDES])
+        return reduce(
+            or_, [self.along(side, "outer_tiles") < self.along(side, "largest_outer_tiles") for side in SIDES]
+        )
 
 
 class _EvenFolds(Folds):

@@ -45,7 +45,9 @@ def needed_bytes(nest: Nest, folds: Folds, level: str) -> Array:
     # A wave that begins or ends inside a tile, or meets a smaller one, may share less between its cores.
     has_edges = reduce(or_, [nest.along(side, f"overhang.{tier}") > 0 for side in SIDES])
     is_aligned = (tiles_in_a_wave * items_in_a_tile == running) | (waves_in_a_tile * running == items_in_a_tile)
-    sharing_nothing = xp.where((is_aligned | nest.items_are_vague()) & ~has_edges, 0, running * one_tile(nest.item_tier))
+    sharing_nothing = xp.where(
+        (is_aligned | nest.items_are_vague()) & ~has_edges, 0, running * one_tile(nest.item_tier)
+    )
     return whole_operands + xp.maximum(tiles_in_a_wave * one_tile(tier), sharing_nothing)
 
 

@@ -47,7 +47,12 @@ class Backend:
         return state
 
     def long_loop(
-        self, steps: Array, body: Callable[[Array, State], State], state: State, listener: Array, shares: Sequence[float]
+        self,
+        steps: Array,
+        body: Callable[[Array, State], State],
+        state: State,
+        listener: Array,
+        shares: Sequence[float],
     ) -> State:
         """A loop that tells its progress, from the first of `shares` to the second, and ends early if it is told to."""
         for step in range(int(steps)):
@@ -139,7 +144,12 @@ class Jax(Backend):
         return self.jax.lax.fori_loop(0, steps, body, state)
 
     def long_loop(
-        self, steps: Array, body: Callable[[Array, State], State], state: State, listener: Array, shares: Sequence[float]
+        self,
+        steps: Array,
+        body: Callable[[Array, State], State],
+        state: State,
+        listener: Array,
+        shares: Sequence[float],
     ) -> State:
         from jax.experimental import io_callback
 

@@ -18,13 +18,15 @@ from tilecost.sweep.compile.backends import AUTO, Backend, find_backend
 from tilecost.sweep.compile.packing import Chunk, Formula, Key, Packer
 from tilecost.sweep.compile.progress import Progress, Report
 from tilecost.sweep.compile.recording import Setting, can_record
-from tilecost.sweep.compile.tape import Tape, record
+from tilecost.sweep.compile.symbols import record
+from tilecost.sweep.compile.tape import Tape
 from tilecost.sweep.compile.threads import chunks_of, run_chunks
 from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
 
-# Compiling takes seconds, so NumPy costs a small landscape. It costs a few candidates a row, such as winners, faster
-# than XLA does on a CPU. Those always take one path, so that an optimum evaluates again to the same digits.
+# Compiling takes seconds, so NumPy costs a small landscape, and by default a middling one. It costs a few candidates a
+# row, such as winners, faster than XLA does on a CPU. Those take one path, so that an optimum evaluates again to the
+# same digits.
 SMALL_LANDSCAPE = 2**18
 WORTH_COMPILING = 2**24
 FEW_CANDIDATES = 16
@@ -58,13 +60,13 @@ def cost_landscape(
     _refuse_overflow(problem, packer, row_dims, request, chunk_rows)
 
     is_recorded = backend.xp is np and can_record(problem) and rows
-    tape = _tape_for(request, Setting.of(packer, problem.hardware_lists), packer.grid_keys) if is_recorded else None
+    tape = _tape_for(request, Setting.of(packer), packer.grid_keys) if is_recorded else None
 
     def work(chunk: range, device: Any, report: Report) -> None:
         inputs = packer.chunk(chunk, chunk_rows if backend.fixed_shapes else len(chunk))
         if tape:
-            for (name, *entry), values in tape(request.formula.fetcher(np, inputs, request.rank)).items():
-                results[name][chunk.start : chunk.stop, ..., *entry] = values
+            for (name, entry), values in tape(request.formula.fetcher(np, inputs, request.rank)).items():
+                results[name][chunk.start : chunk.stop][entry] = values
             return
         for name, values in backend.run(_cost_chunk, request, inputs, device).items():
             results[name][chunk.start : chunk.stop] = values[: len(chunk)]
@@ -116,16 +118,19 @@ def _layout(problem: Problem, backend_name: str) -> tuple[Backend, Sequence[str]
 
 @lru_cache(maxsize=64)
 def _tape_for(request: Request, setting: Setting, grids: tuple[Key, ...]) -> Tape:
-    """Its outputs are keyed by name, and by position too if they have a dimension of their own."""
+    """Each output is keyed by its name and its index in the result, which picks an entry of any own dimension."""
     formula = request.formula
 
-    def outputs(xp: Any, values: dict[Key, Array]) -> dict[tuple[Any, ...], Array]:
+    def outputs(xp: Any, values: dict[Key, Array]) -> dict[tuple[str, Any], Array]:
         values |= formula.prepared(xp, values, setting.lists, request.counts)
-        costs, flat = formula.model.cost(xp, *formula.arguments(values, setting.lists, request.counts)), {}
+        costs = formula.model.cost(xp, *formula.arguments(values, setting.lists, request.counts))
+        entries: dict[tuple[str, Any], Array] = {}
         for name, _ in request.outputs:
-            value = formula.output(costs, name)
-            flat |= {(name, at): one for at, one in enumerate(value)} if isinstance(value, list | tuple) else {(name,): value}
-        return flat
+            if isinstance(value := formula.output(costs, name), list | tuple):
+                entries |= {(name, (..., at)): entry for at, entry in enumerate(value)}
+            else:
+                entries[name, ...] = value
+        return entries
 
     return Tape(record(outputs, setting.samples(request.rank, grids)))
 

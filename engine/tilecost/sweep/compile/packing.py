@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from itertools import compress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -16,11 +17,12 @@ import numpy as np
 from tilecost.errors import InputError
 from tilecost.machine.structure import Structure
 from tilecost.models.base import Array, Machine, Model, record_of
-from tilecost.sweep.inputs.named_arrays import NamedArray, unravel
+from tilecost.sweep.inputs.named_arrays import NamedArray, constant, unravel
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.workloads.operation import Operation
 
 SLOT_STEP = 16  # the matrix grows in steps of this many inputs
+MANY_ROWS = 2**19  # for so many, moving spare slots would take longer than it is worth
 
 
 class Source(IntEnum):
@@ -145,14 +147,16 @@ class Packer:
         self._row_dims, self._row_shape, self._grid_dims = row_dims, problem.shape(row_dims), grid_dims
         self._grids = {name: array for name, array in inputs.items() if array.dims and set(array.dims) & set(grid_dims)}
         scalars = {name: array for name, array in inputs.items() if name not in self._grids}
+        scalars |= _at_their_defaults(problem)
         changes = np.array([bool(array.dims) for array in scalars.values()])
         self._changing = [array for array in scalars.values() if array.dims]
-        self._slots = np.where(changes, np.cumsum(changes) - 1, -1).astype(np.int32)
+        self._slots = np.where(changes, changes.cumsum() - 1, -1).astype(np.int32)
         self._fixed = np.array([0 if array.dims else array.values for array in scalars.values()], np.float64)
         self.grid_keys = tuple(self._grids)
-        self.constants = _constants(problem, scalars, self._fixed)
-        self._lists = problem.hardware_lists
-        self._slot_count = -(-max(len(self._changing), 1) // SLOT_STEP) * SLOT_STEP
+        self.constants = dict(compress(zip(scalars, self._fixed, strict=True), ~changes))
+        self.lists, self.rows = problem.hardware_lists, problem.size(row_dims)
+        step = SLOT_STEP if self.rows < MANY_ROWS else 1
+        self._slot_count = -(-max(len(self._changing), 1) // step) * step
         self.formula = Formula(
             problem.model,
             _state(problem.model),
@@ -168,23 +172,24 @@ class Packer:
 
     def chunk(self, rows: Any, padded_rows: int) -> Chunk:
         """The inputs of the numbered `rows`, padded with copies of the last."""
-        numbers = np.full(padded_rows, rows[-1])
-        numbers[: len(rows)] = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        if padded_rows > len(rows):
+            numbers = np.pad(numbers, (0, padded_rows - len(rows)), "edge")
         positions = unravel(numbers, self._row_dims, self._row_shape)
         changing = np.zeros((self._slot_count, padded_rows))
         for slot, array in enumerate(self._changing):
             changing[slot] = array.at(positions)
         grids = {name: array.at(positions, self._grid_dims).astype(np.float64) for name, array in self._grids.items()}
-        return Chunk(self._fixed, self._slots, changing, grids, self._lists, np.int32(len(rows)))
+        return Chunk(self._fixed, self._slots, changing, grids, self.lists, np.int32(len(rows)))
 
 
-def _constants(problem: Problem, scalars: Mapping[Key, NamedArray], fixed: Array) -> dict[Key, np.float64]:
-    """The inputs that all rows share. Of the table's, only those at their default: the next call will share those."""
-    constants = {key: value for (key, array), value in zip(scalars.items(), fixed, strict=True) if not array.dims}
-    for column in (*problem.operation.sizes, *problem.operation.columns):
-        if isinstance(column.default, int) and (problem.row_numbers[column.name].values == column.default).all():
-            constants[Source.TABLE, column.name] = np.float64(column.default)
-    return constants
+def _at_their_defaults(problem: Problem) -> dict[Key, NamedArray]:
+    """Such columns count as shared by all rows. Others that happen to be do not, or each call would record anew."""
+    return {
+        (Source.TABLE, column.name): constant(column.default)
+        for column in (*problem.operation.sizes, *problem.operation.columns)
+        if isinstance(column.default, int) and (problem.row_numbers[column.name].values == column.default).all()
+    }
 
 
 def _static_axes(problem: Problem) -> dict[str, int]:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 QUIET_SECONDS = 1.0  # shorter work shows no bar
-SETTLED_SECONDS = 0.15  # an estimate from less work is mostly of setting up
+SETTLED_SECONDS = 0.3  # an estimate from less work is mostly of setting up
 
 Report = Callable[[float], None]  # hears what share of a chunk is done, and raises `Stopped` if the rest is unwanted
 
 
-class Stopped(Exception):  # noqa: N818
+class Stopped(Exception):
     """Unwinds a chunk's work."""
 
 
@@ -128,7 +128,9 @@ def _started_bar(total: int, *, always: bool) -> Any:
     if not (always or console.is_terminal or console.is_jupyter):
         return None
     columns = "{task.description}", progress.BarColumn(), progress.TaskProgressColumn(), "{task.fields[left]}"
-    bar = progress.Progress(*columns, console=console, transient=not always, redirect_stdout=False, redirect_stderr=False)
+    bar = progress.Progress(
+        *columns, console=console, transient=not always, redirect_stdout=False, redirect_stderr=False
+    )
     bar.add_task("tilecost", total=total, left="")
     bar.start()
     return bar

@@ -52,7 +52,9 @@ def run_chunks(
     if min(len(chunks), len(workers)) <= 1 and not blocking:
         serve(workers[0], report_and_look)
     else:
-        threads = [threading.Thread(target=serve, args=(one, progress.report), daemon=True) for one in workers[: len(chunks)]]
+        threads = [
+            threading.Thread(target=serve, args=(one, progress.report), daemon=True) for one in workers[: len(chunks)]
+        ]
         for thread in threads:
             thread.start()
         for thread in threads:

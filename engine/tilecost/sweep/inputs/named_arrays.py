@@ -17,12 +17,16 @@ class NamedArray(NamedTuple):
 
     def along(self, dims: Sequence[str]) -> NDArray[Any]:
         """The values with one axis for each of `dims`, of length 1 where they do not vary."""
+        if self.dims == dims:
+            return self.values
         sizes = dict(zip(self.dims, self.values.shape, strict=True))
         ordered = self.values.transpose([self.dims.index(dim) for dim in dims if dim in sizes])
         return ordered.reshape([sizes.get(dim, 1) for dim in dims])
 
     def at(self, positions: Mapping[str, NDArray[np.intp]], rest: Sequence[str] = ()) -> NDArray[Any]:
         """The values at a list of `positions` along some dimensions, as axis 0, with `rest` as the other axes."""
+        if len(self.dims) == 1 and self.dims[0] in positions and not rest:
+            return self.values.take(positions[self.dims[0]])
         picked = [dim for dim in positions if dim in self.dims]
         values = self.along([*picked, *rest])
         return values[tuple(positions[dim] for dim in picked)] if picked else values[np.newaxis]

@@ -14,7 +14,9 @@ from tilecost.sweep.search.goal import Goal
 
 class Bounding(NamedTuple):
     floors: Floors
-    own_dims: dict[str, str]  # the axes that a set may leave open, each with the reduced dimension that it has to itself
+    own_dims: dict[
+        str, str
+    ]  # the axes that a set may leave open, each with the reduced dimension that it has to itself
 
 
 def bounding_for(problem: Problem, goal: Goal) -> Bounding | None:
@@ -25,7 +27,7 @@ def bounding_for(problem: Problem, goal: Goal) -> Bounding | None:
     hardware = replace(hardware, cores=int(problem.hardware_numbers["cores"].values.max(initial=1)))
     choice = {name: axis.values for name, axis in problem.choice.items()}
     floors = floors_of(problem.model, hardware, choice, goal.objective, goal.maximize)
-    return floors and Bounding(floors, _own_dims(problem, goal, floors))
+    return Bounding(floors, _own_dims(problem, goal, floors)) if floors else None
 
 
 def _own_dims(problem: Problem, goal: Goal, floors: Floors) -> dict[str, str]:

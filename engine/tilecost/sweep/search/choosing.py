@@ -6,8 +6,8 @@ from tilecost.sweep.compile.backends import Backend, find_backend
 from tilecost.sweep.compile.progress import duration
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search.bounded.factors import find_factors
-from tilecost.sweep.search.bounding import bounding_for
 from tilecost.sweep.search.bounded.search import BoundedSearch
+from tilecost.sweep.search.bounding import bounding_for
 from tilecost.sweep.search.chains import distinct_candidates
 from tilecost.sweep.search.goal import Goal
 from tilecost.sweep.search.plain.factoring import BRIEF_SEARCH
@@ -34,12 +34,12 @@ def strategy_for(problem: Problem, goal: Goal, backend: Backend) -> Strategy:
 
 
 def bounded_search(problem: Problem, goal: Goal) -> BoundedSearch | None:
-    """None if the model has no floors for this goal, or they would not repay their tables."""
+    """None if the model has no floors for this goal, or their tables would not repay or not fit."""
     bounding = bounding_for(problem, goal)
     if not bounding or problem.size(list(bounding.own_dims.values())) < FEWEST_TO_BOUND:
         return None
     factors = find_factors(problem, bounding)
-    return BoundedSearch(problem, goal, bounding, factors) if factors else None
+    return search if factors and (search := BoundedSearch(problem, goal, bounding, factors)).fits_memory else None
 
 
 def warn_if_long(problem: Problem, goal: Goal, backend_name: str) -> None:

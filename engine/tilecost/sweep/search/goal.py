@@ -57,7 +57,15 @@ def checked_goal(problem: Problem, objective: str, maximize: bool, top: int | No
     if top is not None and PLACE in kept_dims:
         raise InputError(f"top adds the dimension {PLACE!r}, which the input already has. Rename that one.")
     return Goal(
-        objective, bool(maximize), tolerance, tuple(tie_breakers), int(places), tuple(matched), top is not None, kept_dims, matched
+        objective,
+        bool(maximize),
+        tolerance,
+        tuple(tie_breakers),
+        int(places),
+        tuple(matched),
+        top is not None,
+        kept_dims,
+        matched,
     )
 
 

@@ -2,7 +2,7 @@
 
 import time
 import timeit
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 from functools import cache
 
@@ -14,7 +14,7 @@ JAX_IMPORT_SECONDS = 0.9
 EXPECTED_REPEATS = 4  # a program that has asked before will ask again
 
 _compiled: set[Hashable] = set()
-_seconds_on_numpy: Counter[Hashable] = Counter()
+_seconds_on_numpy: defaultdict[Hashable, float] = defaultdict(float)
 
 
 class Pace:
@@ -33,7 +33,7 @@ class Pace:
         return seconds * (1 - 1 / strategy.speedup) > compiling * _slowness()
 
     def ran_on_numpy(self) -> None:
-        _seconds_on_numpy[self._strategy.key] += time.monotonic() - self._started  # type: ignore[assignment]
+        _seconds_on_numpy[self._strategy.key] += time.monotonic() - self._started
 
     def ran_on_jax(self) -> None:
         _compiled.add(self._strategy.key)

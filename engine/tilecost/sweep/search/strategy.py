@@ -1,6 +1,6 @@
 """What the search's door needs of a way to search. All give the same winners."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,7 +23,7 @@ class Run(NamedTuple):
 
 
 class Strategy(Protocol):
-    key: Hashable  # equal keys share compiled code
+    key: Any  # equal keys share compiled code
     compile_seconds: float  # these two are rough, and choose only the backend
     speedup: float  # of JAX over NumPy
     fewest_compiled_rows: int  # NumPy finishes fewer sooner, even when the code is compiled

@@ -20,7 +20,7 @@ from tilecost.sweep.search.nominal import Numbering
 from tilecost.sweep.search.pace import Pace
 from tilecost.sweep.search.strategy import Rows, Run
 
-_GOLDEN = 0.618034
+_GOLDEN = 0.618034  # its multiples scatter the chunks, so that the first few are a fair sample of the pace
 
 
 class Winners(NamedTuple):
@@ -47,7 +47,9 @@ def find_winners(problem: Problem, goal: Goal, backend_name: str, progress: bool
     def winning(axis: NamedArray) -> NamedArray:
         if not any(dim in positions for dim in axis.dims):
             return axis
-        at = {dim: positions[dim] if dim in positions else _positions_along(dim, dims, found.shape) for dim in axis.dims}
+        at = {
+            dim: positions[dim] if dim in positions else _positions_along(dim, dims, found.shape) for dim in axis.dims
+        }
         return NamedArray(dims, axis.at(at).reshape(found.shape))
 
     choice = {name: matched[name] if name in matched else winning(axis) for name, axis in problem.choice.items()}
@@ -72,8 +74,9 @@ def _search_rows(
             pace.ran_on_numpy()
         if len(rows):
             progress.too_long, backend = None, find_backend("jax")
-            _fill(index, strategy_for(problem, goal, backend).on(backend, rows), progress)
-            pace.ran_on_jax()
+            _fill(index, run := strategy_for(problem, goal, backend).on(backend, rows), progress)
+            if (backend := run.backend).fixed_shapes:
+                pace.ran_on_jax()
     if len(chosen) < operations:
         index = index.reshape(words, operations, -1)[:, chosen[position]]
     return index, backend
@@ -87,7 +90,7 @@ def _fill(index: NDArray[np.float64], run: Run, progress: Progress) -> Rows:
         index[:, some] = run.winners(some, device, report)
 
     chunks = chunks_of(len(run.rows), run.chunk_rows)
-    chunks.sort(key=lambda chunk: chunk.start // run.chunk_rows * _GOLDEN % 1)  # so that the first few are a fair sample
+    chunks.sort(key=lambda chunk: chunk.start // run.chunk_rows * _GOLDEN % 1)
     left = run_chunks(work, chunks, run.workers, progress, blocking=run.backend.fixed_shapes)
     return np.concatenate([run.rows[:0], *(run.rows[chunk.start : chunk.stop] for chunk in left)])
 

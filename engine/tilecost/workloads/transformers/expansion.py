@@ -149,7 +149,9 @@ def _table(rows: list[_Row], source: str) -> xr.Dataset:
     table = gemms(**columns, repeats=[row.repeats for row in rows])
     tags = {
         "layer": variable("gemm", np.array([one.layer for one in products], object), {"long_name": "kind of layer"}),
-        "tokens": variable("gemm", np.array([row.tokens for row in rows], np.int64), {"long_name": "tokens per sequence"}),
+        "tokens": variable(
+            "gemm", np.array([row.tokens for row in rows], np.int64), {"long_name": "tokens per sequence"}
+        ),
         "phase": variable("gemm", np.array([row.phase for row in rows], object)),
     }
     return dataset({**table.data_vars.variables, **tags}, table.coords.variables, {"transformer": source})

@@ -12,10 +12,10 @@ from tilecost.models.base import Array
 from tilecost.sweep.compile.backends import Backend, find_backend
 from tilecost.sweep.compile.packing import Key
 from tilecost.sweep.compile.tape import Program
+from tilecost.sweep.search.bars import first_open_key
 from tilecost.sweep.search.bounded.formulas import Formulas
 from tilecost.sweep.search.bounded.layout import Layout
 from tilecost.sweep.search.bounded.nodes import GUIDE, LANE, Floats, Ids, Index, Nodes, OpenKeys
-from tilecost.sweep.search.bars import first_open_key
 from tilecost.sweep.search.bounded.tables import Tables
 
 NUMPY_STEP = 2**14  # nodes whose terms nearly fit a core's cache, in calls long enough for threads to overlap
@@ -23,17 +23,16 @@ COMPILED_STEP, COMPILED_CALL = 2**11, 2**14
 
 
 class Block:
-    def __init__(
-        self, layout: Layout, formulas: Formulas, tables: Tables, backend: Backend, device: Any
-    ) -> None:
+    def __init__(self, layout: Layout, formulas: Formulas, tables: Tables, backend: Backend, device: Any) -> None:
         self._formulas, self._tables = formulas, (tables.terms, tables.starts)
         self._backend, self._device = backend, device
-        self._on_device = backend.put((self._tables, formulas.floor.constants), device)
+        self._on_device, self._constants = backend.put((self._tables, formulas.floor.constants), device)
+        self._bars: Array = None
         self._widths = np.array(formulas.widths)
         step = COMPILED_STEP if backend.fixed_shapes else NUMPY_STEP
         self._plan = _Plan(formulas.floor.program, formulas.places, formulas.widths, layout.lanes, step)
 
-    def is_present(self, owners: Index, lanes: Index, parents: Index, sets: Index) -> NDArray[np.bool_]:
+    def is_present(self, owners: Index, lanes: Ids, parents: Index, sets: Index) -> NDArray[np.bool_]:
         """Whether any member of each set differs from all earlier entries. `owners` and `lanes` are its parent's."""
         terms, starts = self._tables
         start, width = starts.take(owners * starts.shape[1] + lanes), self._widths.take(owners)
@@ -51,7 +50,7 @@ class Block:
             if len(some) < size:
                 padded = np.zeros((size, ids.shape[1]), np.int32)
                 padded[: len(some)] = some
-            asked = _Asked(padded, np.int32(len(some)), *self._on_device, self._bars)
+            asked = _Asked(padded, np.int32(len(some)), self._on_device, self._constants, self._bars)
             keys, open_keys = backend.run(_bound, self._plan, asked, self._device)
             found.append((keys[:, : len(some)], open_keys[: len(some)]))
         keys, open_keys = map(np.hstack, zip(*found, strict=True)) if len(found) > 1 else found[0]
@@ -59,7 +58,9 @@ class Block:
 
     def costs(self, ids: Ids) -> Floats:
         """[figure, candidate], as `Finalists` holds them."""
-        feasible, *outputs = self._formulas.exact(_fetcher(find_backend("numpy"), self._plan, self._tables, ids)).values()
+        feasible, *outputs = self._formulas.exact(
+            _fetcher(find_backend("numpy"), self._plan, self._tables, ids)
+        ).values()
         figures = np.empty((len(outputs), len(ids)))
         for figure, output in zip(figures, outputs, strict=True):
             figure[:] = output
@@ -92,7 +93,9 @@ def _bound(backend: Backend, plan: _Plan, asked: _Asked) -> tuple[Array, Array]:
         ids = backend.window(asked.ids, start, size)
         rows = ids[:, LANE] // plan.lanes_of_a_row if plan.lanes_of_a_row > 1 else ids[:, LANE]
         rows = rows if backend.fixed_shapes else rows.astype(np.intp)
-        feasible, objective, *ties = plan.floor.run(xp, asked.constants, _fetcher(backend, plan, asked.tables, ids)).values()
+        feasible, objective, *ties = plan.floor.run(
+            xp, asked.constants, _fetcher(backend, plan, asked.tables, ids)
+        ).values()
         keys = hold(xp, xp.stack(xp.broadcast_arrays(rows, objective, *ties)[1:]))
         open_keys = first_open_key(keys, [backend.gather(bar, rows) for bar in asked.bars]) * feasible
         return backend.write(found[0], start, keys, axis=1), backend.write(found[1], start, open_keys)
@@ -113,5 +116,7 @@ def _fetcher(backend: Backend, plan: _Plan, tables: Sequence[Array], ids: Array)
     # XLA runs one large gather far better than many small ones.
     wanted = sorted(set(places.values()))
     owner, column = np.array(wanted, np.int32).T
-    every = hold(backend.xp, backend.gather(terms, backend.gather(hold(backend.xp, addresses), owner) + column[:, None]))
+    every = hold(
+        backend.xp, backend.gather(terms, backend.gather(hold(backend.xp, addresses), owner) + column[:, None])
+    )
     return lambda key: every[wanted.index(places[key])]

@@ -8,11 +8,11 @@ the next pass takes more.
 import numpy as np
 
 from tilecost.sweep.compile.progress import Report
+from tilecost.sweep.search.bars import NEXT_KEY_WEIGHT, first_open_key
 from tilecost.sweep.search.bounded.block import Block
 from tilecost.sweep.search.bounded.branching import Branching
 from tilecost.sweep.search.bounded.layout import Layout
 from tilecost.sweep.search.bounded.nodes import GUIDE, LANE, Floats, Ids, Index, Nodes, OpenKeys
-from tilecost.sweep.search.bars import first_open_key
 from tilecost.sweep.search.bounded.standings import Finalists, Standings
 
 FEW_NODES = 2**4  # so few take no longer to split than one does
@@ -21,9 +21,8 @@ WIDENING = 3  # from one pass to the next
 NARROWING = 0.7  # from one step of a pass to the next, since deep nodes are mostly each other's ties
 MOST_SPLIT = 2**15  # nodes in a step
 MOST_TAKEN_UP = 2**19  # of those that wait; taking the latest keeps their number bounded
-LOOK_AHEAD, NEXT_KEY_WEIGHT = 3, 2.0**-9
+LOOK_AHEAD = 3  # keys
 _BITS_OF_ONE = np.float64(1).view(np.int64)
-STATS = {"floors": 0, "exact": 0, "steps": 0, "passes": 0}
 
 
 class Descent:
@@ -45,12 +44,12 @@ class Descent:
             self._descend(*self._best_few(nodes, open_keys, width), width)
 
     def _descend(self, ids: Ids, open_keys: OpenKeys, width: float) -> None:
-        STATS["passes"] += 1
         self._block.set_bars(self._standings.bars)
         singles = []
         while len(ids):
             self._split += len(ids)
-            self._report(self._split / (self._split + sum(len(some.ids) for some in self._waiting)) / 2)
+            ahead = len(ids) * len(self._layout.axes) + sum(len(some.ids) for some in self._waiting)  # a guess
+            self._report(self._split / (self._split + ahead))
             axes, is_single = self._branching.axes(ids, open_keys, self._rows(ids), self._for_objective)
             if is_single.any():
                 singles.append(ids[is_single])
@@ -59,7 +58,6 @@ class Descent:
             if len(ids) < WORTH_BOUNDING:
                 open_keys = open_keys.take(parents)
             else:
-                STATS["steps"] += 1; STATS["floors"] += len(ids)
                 ids, open_keys = self._best_few(*self._block.bounded(ids), int(width))
                 width *= NARROWING
         if singles:
@@ -85,7 +83,7 @@ class Descent:
         (chosen,) = (open_keys > 0).nonzero()
         rows = self._rows(nodes.ids).take(chosen)
         counts = np.bincount(rows, minlength=1)
-        busy_rows = max(np.count_nonzero(counts), 1)
+        busy_rows = max(int(np.count_nonzero(counts)), 1)
         width = max(min(width, MOST_SPLIT // busy_rows), FEW_NODES // busy_rows, 1)
         if counts.max() > width:
             is_crowded = (counts > width).take(rows)
@@ -97,7 +95,6 @@ class Descent:
         return nodes.ids.take(chosen, axis=0), open_keys.take(chosen)
 
     def _cost(self, ids: Ids) -> None:
-        STATS["exact"] += len(ids)
         rows, parts = self._standings.admit(Finalists(self._rows(ids), self._block.costs(ids)))
         if len(parts) > 1:
             self._for_objective[rows] = self._branching.for_objective(parts)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search.bounded.nodes import Floats, Index
 from tilecost.sweep.search.bounded.sets import Sets, sets_of
-from tilecost.sweep.search.chains import Ladders, distinct_chains, worth_merging
 from tilecost.sweep.search.bounding import Bounding
+from tilecost.sweep.search.chains import Ladders, distinct_chains, worth_merging
 
-MOST_ENTRIES = 2**19  # their tables must fit memory for a row at least
+MOST_ENTRIES = 2**18  # their tables must fit memory for a row at least
 SHORTER_BY, FEWEST_SHORTENED = 0.6, 12
 
 

@@ -11,7 +11,8 @@ from tilecost.models.base import Array
 from tilecost.models.floors import Floors
 from tilecost.sweep.compile.packing import Formula, Key, Source
 from tilecost.sweep.compile.recording import Setting
-from tilecost.sweep.compile.tape import Tape, record
+from tilecost.sweep.compile.symbols import record
+from tilecost.sweep.compile.tape import Tape
 from tilecost.sweep.search.goal import Goal
 
 FEASIBLE, KEY, PART, IDENTITY = "feasible", "key", "part", "identity"
@@ -52,7 +53,9 @@ class Question:
 
     def _signed(self, values: Mapping[Key, Array]) -> dict[Key, Array]:
         more_is_better = self.floors.more_is_better
-        return {key: -one if key[0] == Source.PREPARED and more_is_better(key[1]) else one for key, one in values.items()}
+        return {
+            key: -one if key[0] == Source.PREPARED and more_is_better(key[1]) else one for key, one in values.items()
+        }
 
     def _keys(self, xp: Any, values: Mapping[Key, Array], costs: Mapping[str, Array]) -> dict[Any, Array]:
         goal, owners = self.goal, range(len(self.factor_axes) + 1)

@@ -27,7 +27,11 @@ class Layout:
         self.lane_shares = self._shares(lanes, self.lanes)
         self.entry_shares = [
             self._shares(
-                {own_dims[axis]: at for axis, at in zip(factor.axes, factor.positions.T, strict=True) if axis in own_dims},
+                {
+                    own_dims[axis]: at
+                    for axis, at in zip(factor.axes, factor.positions.T, strict=True)
+                    if axis in own_dims
+                },
                 len(factor.positions),
             )
             for factor in factors
@@ -62,6 +66,11 @@ class Layout:
         self.first_children = np.cumsum(self.child_counts) - self.child_counts.ravel()
         self.children = np.concatenate([sets.children + first for (_, sets), first in zip(every, firsts, strict=True)])
         self._widest_sets = [
-            np.array([[first + sets.kinds[guide[at]] for guide in self.guides] for first, sets in zip(firsts, factor.editions, strict=True)])
+            np.array(
+                [
+                    [first + sets.kinds[guide[at]] for guide in self.guides]
+                    for first, sets in zip(firsts, factor.editions, strict=True)
+                ]
+            )
             for at, (factor, firsts) in enumerate(zip(self.factors, self.first_sets, strict=True))
         ]

@@ -33,14 +33,14 @@ SECONDS_A_FLOAT = 2e-8  # a search takes time roughly as its tables take room
 
 
 class BoundedSearch:
-    speedup = 1.6
+    speedup = 1.3
 
     def __init__(self, problem: Problem, goal: Goal, bounding: Bounding, factors: tuple[Factor, ...]) -> None:
         floors, own_dims = bounding
         reduced = tuple((dim, problem.sizes[dim]) for dim in goal.reduced_dims(problem))
         self._layout = layout = _layout(factors, tuple(own_dims.items()), reduced)
         self._packer = Packer(problem, [*goal.kept_dims, *layout.lane_dims], list(own_dims.values()))
-        setting = Setting.of(self._packer, problem.hardware_lists)
+        setting = Setting.of(self._packer)
         axes = tuple(factor.axes for factor in factors)
         self._question = Question(self._packer.formula, goal, axes, len(layout.numbering.words), floors)
         self._formulas = formulas = formulas_for(self._question, setting)
@@ -48,14 +48,15 @@ class BoundedSearch:
         floats = floats_of_a_lane(layout, formulas)
         lanes = min(max(USUAL_FLOATS // floats, FEWEST_LANES), MOST_FLOATS // floats, MOST_LANES)
         self._block_rows = max(lanes // layout.lanes, 1)
-        self._floats_in_all = floats * layout.lanes * problem.size(goal.kept_dims)
+        self._row_floats, self._rows = floats * layout.lanes, problem.size(goal.kept_dims)
+        self.fits_memory = self._row_floats <= 4 * MOST_FLOATS
 
         self.key = formulas.floor.program, floats, self._block_rows
         self.compile_seconds = 0.006 * len(formulas.floor.program)
         self.fewest_compiled_rows = self._rows_for_a_thread = -(-self._block_rows // 8)
 
     def rough_seconds(self) -> float:
-        return SECONDS_A_FLOAT * self._floats_in_all
+        return SECONDS_A_FLOAT * self._row_floats * self._rows
 
     def on(self, backend: Backend, rows: Rows) -> Run:
         """Threads get equal blocks, unless those would be so small that they spent their time waiting for the GIL."""
@@ -63,7 +64,8 @@ class BoundedSearch:
             backend = find_backend("numpy")
         threads = min(len(backend.workers()), max(len(rows) // self._rows_for_a_thread, 1), MOST_THREADS)
         blocks = threads * -(-len(rows) // (threads * self._block_rows))
-        return Run(backend, backend.workers()[:threads], rows, -(-len(rows) // max(blocks, 1)) or 1, partial(self._winners, backend))
+        block_rows = -(-len(rows) // blocks) if blocks else 1
+        return Run(backend, backend.workers()[:threads], rows, block_rows, partial(self._winners, backend))
 
     def _winners(self, backend: Backend, rows: Rows, device: Any, report: Report) -> Floats:
         layout, question = self._layout, self._question

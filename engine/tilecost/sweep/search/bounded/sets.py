@@ -49,29 +49,43 @@ def _sets_of(values: bytes, axes: int, kinds: tuple[int, ...]) -> Sets:
     if kinds:
         ranges = [[np.unique(kinds, return_inverse=True)[1], ranges[0][-1]]]
     finest, *coarser = product(*(range(len(nested) - 1, -1, -1) for nested in ranges))
-    count = len(ranges[0][0])
-    set_of_entry, cuts, links = {finest: np.arange(count)}, [np.tile(finest, (count, 1))], [np.zeros((3, 0), np.intp)]
+    entries = np.arange(len(ranges[0][0]))
+    set_of_entry, cuts, links = {finest: entries}, [np.tile(finest, (len(entries), 1))], [np.zeros((3, 0), np.intp)]
     for depths in coarser:
-        group = np.zeros(len(ranges[0][0]), np.intp)
+        group = 0 * entries
         for nested, depth in zip(ranges, depths, strict=True):
             group = np.unique(group * len(group) + nested[depth], return_inverse=True)[1]
-        number, pairs = np.full(group.max() + 1, -1), {}
-        for axis in (axis for axis in range(axes) if depths[axis] < finest[axis]):
-            narrower = set_of_entry[*depths[:axis], depths[axis] + 1, *depths[axis + 1 :]]
-            child, member = np.unique(narrower, return_index=True)
-            parent = group[member]
-            is_only_child = np.bincount(parent)[parent] == 1
-            number[parent[is_only_child]] = child[is_only_child]  # the same members, so the same set
-            pairs[axis] = parent, child
-        is_new = number < 0
-        number[is_new] = count + np.arange(is_new.sum())
-        count += int(is_new.sum())
-        set_of_entry[depths] = number[group]
-        cuts.append(np.tile(depths, (is_new.sum(), 1)))
-        for axis, (parent, child) in pairs.items():
-            links.append(np.stack(np.broadcast_arrays(number[parent], axis, child))[:, is_new[parent]])
+        narrower = {
+            axis: set_of_entry[*depths[:axis], depth + 1, *depths[axis + 1 :]]
+            for axis, depth in enumerate(depths)
+            if depth < finest[axis]
+        }
+        set_of_entry[depths], new_sets, new_links = _join(group, narrower, first_new=sum(map(len, cuts)))
+        cuts.append(np.tile(depths, (new_sets, 1)))
+        links += new_links
     widest = dict(zip(kinds or [0], set_of_entry[(0,) * axes].tolist(), strict=False))
     return _numbered(np.concatenate(cuts), widest, *np.concatenate(links, axis=1))
+
+
+def _join(group: Index, narrower: dict[int, Index], first_new: int) -> tuple[Index, int, list[Index]]:
+    """Make a set of each group of entries, given each entry's set one cut further along some axes.
+
+    Gives each entry's set, how many sets are new, and their links as [parent, axis and child, link].
+    """
+    number, pairs = np.full(group.max() + 1, -1), {}
+    for axis, sets in narrower.items():
+        child, member = np.unique(sets, return_index=True)
+        parent = group[member]
+        is_only_child = np.bincount(parent)[parent] == 1
+        number[parent[is_only_child]] = child[is_only_child]  # the same members, so the same set
+        pairs[axis] = parent, child
+    is_new = number < 0
+    number[is_new] = first_new + np.arange(is_new.sum())
+    links = [
+        np.stack(np.broadcast_arrays(number[parent], axis, child))[:, is_new[parent]]
+        for axis, (parent, child) in pairs.items()
+    ]
+    return number[group], int(is_new.sum()), links
 
 
 def _nested_ranges(values: NDArray[np.int64]) -> list[Index]:

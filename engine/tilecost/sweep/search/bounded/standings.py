@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilecost.sweep.search.bounded.nodes import Floats, Index
 from tilecost.sweep.search.bars import ROUNDING, first_open_key
+from tilecost.sweep.search.bounded.nodes import Floats, Index
 
 _LARGEST = np.finfo(np.float64).max
 

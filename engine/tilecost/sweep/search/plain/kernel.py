@@ -47,9 +47,11 @@ def search(backend: Backend, plan: Plan, chunk: Chunk) -> Array:
 def _rank_items(group: Group, real_rows: Array) -> Array:
     backend, xp, goal, places = group.backend, group.xp, group.plan.goal, group.plan.goal.places
     wanted = group.distinct_items() & real_rows[:, None]
-    minima = _minima(group, promising_items(group, wanted) if group.plan.screen else wanted)
+    minima = _minima(group, promising_items(group, group.plan.screen, wanted) if group.plan.screen else wanted)
     if places == 1:
-        return _best_tied(group, minima, tie_limit(xp, goal, group.steps(), minima.min(axis=1)), with_item=False)[:, None]
+        return _best_tied(group, minima, tie_limit(xp, goal, group.steps(), minima.min(axis=1)), with_item=False)[
+            :, None
+        ]
     rows, item_size = xp.arange(group.rows, dtype=np.int32), prod(group.plan.inner_shape)
 
     def take(place: Array, state: tuple[Array, Pool]) -> tuple[Array, tuple[Array, Pool]]:
@@ -63,7 +65,13 @@ def _rank_items(group: Group, real_rows: Array) -> Array:
         return winner, (xp.where(xp.arange(minima.shape[1]) == item, np.inf, minima), [objective, *pool[1:]])
 
     any_item = _pool(group, group.whole(group.fetch(rows, rows[:, None] * 0)))
-    return each_place(backend, group.rows, places, take, (minima, [xp.full((group.rows, places * item_size), np.inf) for _ in any_item]))
+    return each_place(
+        backend,
+        group.rows,
+        places,
+        take,
+        (minima, [xp.full((group.rows, places * item_size), np.inf) for _ in any_item]),
+    )
 
 
 def _minima(group: Group, wanted: Array) -> Array:

@@ -4,17 +4,19 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from tilecost.models.base import Array
 from tilecost.models.floors import Floors
-from tilecost.sweep.search.bounding import bounding_for
 from tilecost.sweep.compile.backends import Backend
 from tilecost.sweep.compile.packing import Formula, Packer, Source
 from tilecost.sweep.compile.recording import Setting, can_record
 from tilecost.sweep.compile.tape import Program
 from tilecost.sweep.inputs.hardware_numbers import with_varied_set
 from tilecost.sweep.inputs.problem import Problem
-from tilecost.sweep.search.plain.factoring import Factors, factor_space
+from tilecost.sweep.search.bounding import bounding_for
 from tilecost.sweep.search.goal import Goal
+from tilecost.sweep.search.plain.factoring import Factors, factor_space
 from tilecost.sweep.search.plain.whole import whole_tape
 
 LONGEST_LISTED_AXIS = 8
@@ -34,7 +36,9 @@ class Budget(NamedTuple):
 
 
 CACHE_BUDGET = Budget(step=2**14, group=2**14, chunk=2**27, chunk_rows=2**10, lanes=32, slabs=8, unroll_from=2)
-NUMPY_BUDGET = Budget(step=2**17, group=2**16, chunk=2**24, chunk_rows=2**10, lanes=32, slabs=2, unroll_from=LONGEST_LISTED_AXIS + 1)
+NUMPY_BUDGET = Budget(
+    step=2**17, group=2**16, chunk=2**24, chunk_rows=2**10, lanes=32, slabs=2, unroll_from=LONGEST_LISTED_AXIS + 1
+)
 ACCELERATOR_BUDGET = Budget(step=2**24, group=2**26, chunk=2**37, chunk_rows=2**15, lanes=32, slabs=8, unroll_from=4)
 
 
@@ -51,6 +55,7 @@ class Screen:
     """How items are ruled out before they are visited."""
 
     open_dims: tuple[str, ...]  # the inner ones, whose entries an item's floors take together
+    kinds: tuple[tuple[str, tuple[tuple[int, ...], ...]], ...]  # other inner ones, with the entries of each kind
     floors: Floors = field(compare=False)  # which follow from the formula, the goal and `open_dims`
 
 
@@ -77,7 +82,7 @@ class Plan:
     chunk_rows: int
 
 
-def plan_search(problem: Problem, goal: Goal, backend: Backend, *, screened: bool) -> tuple[Plan, Packer, Array]:
+def plan_search(problem: Problem, goal: Goal, backend: Backend) -> tuple[Plan, Packer, Array]:
     """Also gives the constants of the plan's program."""
     factors = factor_space(problem, goal, for_any_rows=backend.fixed_shapes)
     item_dims, inner_dims = factors.item_dims, factors.inner_dims
@@ -92,14 +97,13 @@ def plan_search(problem: Problem, goal: Goal, backend: Backend, *, screened: boo
     local, longest = _listed_axes(problem, goal, factors)
     lane_size = slab_candidates // prod(len(axis.values) for axis, _ in local)
     lanes = min(budget.lanes, _power_of_two(items // 8), _power_of_two(budget.step // lane_size))
-    screen = _screen(problem, goal, factors) if screened and item_dims and goal.places == 1 else None
-    floors_of_an_item = item_size // prod(factors.shape(screen.open_dims)) if screen else 1
-    tracked = max(items * floors_of_an_item, item_size * goal.places if goal.places > 1 else 0)
+    screen = _screen(problem, goal, factors) if backend.accelerated() and item_dims and goal.places == 1 else None
+    tracked = max(items, item_size * goal.places if goal.places > 1 else 0)
     rows = budget.group // tracked if item_dims else min(budget.step // 2, LARGEST_PLAIN_STEP) // item_size
     group_rows = min(_power_of_two(rows), budget.chunk_rows)
     tape = None
     if can_record(problem) and not item_dims:
-        tape = whole_tape(Setting.of(packer, problem.hardware_lists), goal, 1 + len(inner_dims), packer.grid_keys)
+        tape = whole_tape(Setting.of(packer), goal, 1 + len(inner_dims), packer.grid_keys)
     plan = Plan(
         formula=packer.formula,
         goal=goal,
@@ -111,7 +115,7 @@ def plan_search(problem: Problem, goal: Goal, backend: Backend, *, screened: boo
         slab_size=slab_size,
         local_axes=local,
         unrolled=longest if longest and len(longest.values) >= budget.unroll_from else None,
-        program=tape and tape.program,
+        program=tape.program if tape else None,
         screen=screen,
         lanes=lanes,
         blocks=min(_power_of_two(budget.step // (lane_size * lanes)), group_rows * -(-items // lanes)),
@@ -119,14 +123,18 @@ def plan_search(problem: Problem, goal: Goal, backend: Backend, *, screened: boo
         most_groups=budget.chunk // (group_rows * items * item_size),
         chunk_rows=budget.chunk_rows,
     )
-    return plan, packer, tape and tape.constants
+    return plan, packer, tape.constants if tape else None
 
 
 def _screen(problem: Problem, goal: Goal, factors: Factors) -> Screen | None:
     if not (bounding := bounding_for(problem, goal)):
         return None
-    may_be_open = [dim for name, dim in bounding.own_dims.items() if name not in bounding.floors.kinds]
-    return Screen(tuple(dim for dim in factors.inner_dims if dim in may_be_open), bounding.floors)
+    floors, kinds = bounding.floors, {}
+    inner = {name: dim for name, dim in bounding.own_dims.items() if dim in factors.inner_dims}
+    for name in inner.keys() & floors.kinds.keys():
+        kind = np.take(floors.kinds[name], problem.choice[name].values)
+        kinds[inner[name]] = tuple(tuple(np.flatnonzero(kind == one).tolist()) for one in np.unique(kind))
+    return Screen(tuple(dim for dim in inner.values() if dim not in kinds), tuple(kinds.items()), floors)
 
 
 def _listed_axes(

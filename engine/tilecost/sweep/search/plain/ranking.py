@@ -16,7 +16,12 @@ Pool = list[Array]  # [row, candidate] each: the objective, the tie breakers, th
 
 
 def offered(
-    xp: ModuleType, goal: Goal, objective: Array, feasible: Array, choice: Mapping[str, Array], values: Mapping[Key, Array]
+    xp: ModuleType,
+    goal: Goal,
+    objective: Array,
+    feasible: Array,
+    choice: Mapping[str, Array],
+    values: Mapping[Key, Array],
 ) -> Array:
     """The objective such that less is better, and infinite where a candidate cannot be offered."""
     matches = [choice[name] == values[Source.MATCH, name] for name in goal.matched]

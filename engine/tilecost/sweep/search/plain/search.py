@@ -1,6 +1,5 @@
 """Sets a plain search up, and runs it on a chunk of rows."""
 
-import os
 from math import prod
 from typing import Any
 
@@ -23,11 +22,13 @@ SECONDS_A_CANDIDATE = 3e-8
 class PlainSearch:
     def __init__(self, problem: Problem, goal: Goal) -> None:
         self._problem, self._goal = problem, goal
-        self._plans = {"numpy": plan_search(problem, goal, find_backend("numpy"), screened=bool(os.environ.get("SCR")))}
+        self._plans = {"numpy": plan_search(problem, goal, find_backend("numpy"))}
         plan = self._plans["numpy"][0]
         self.key = plan.formula, goal, problem.shape(goal.reduced_dims(problem))
         self.fewest_compiled_rows = BRIEF_SEARCH // (prod(plan.item_shape) * prod(plan.inner_shape)) // 8 + 1
-        self.compile_seconds, self.speedup = (6.0, 15.0) if plan.item_dims else (0.7 + 0.003 * len(plan.program or ()), 6.0)
+        self.compile_seconds, self.speedup = (
+            (6.0, 15.0) if plan.item_dims else (0.7 + 0.003 * len(plan.program or ()), 6.0)
+        )
 
     def rough_seconds(self) -> float:
         problem, goal = self._problem, self._goal
@@ -35,7 +36,7 @@ class PlainSearch:
 
     def on(self, backend: Backend, rows: Rows) -> Run:
         problem, goal = self._problem, self._goal
-        plan, packer, constants = self._plans.get(backend.name) or plan_search(problem, goal, backend, screened=backend.accelerated() and not os.environ.get("NOSCR") or bool(os.environ.get("SCR")))
+        plan, packer, constants = self._plans.get(backend.name) or plan_search(problem, goal, backend)
         if plan.slab_size:  # a group walks as many slabs as its longest side needs, so like sides go together
             side = problem.row_numbers[dict(plan.chain_sides)[plan.inner_dims[-1]]].values
             sizes = np.frexp(side - 1)[1].astype(np.int8)
@@ -51,4 +52,6 @@ class PlainSearch:
         groups = -(-len(rows) // plan.group_rows)
         groups_per_chunk = -(-groups // (8 * len(backend.workers())))  # enough chunks to even out the threads' loads
         groups_per_chunk = min(groups_per_chunk, plan.most_groups)
-        return Run(backend, backend.workers(), rows, min(plan.chunk_rows, max(groups_per_chunk, 1) * plan.group_rows), winners)
+        return Run(
+            backend, backend.workers(), rows, min(plan.chunk_rows, max(groups_per_chunk, 1) * plan.group_rows), winners
+        )

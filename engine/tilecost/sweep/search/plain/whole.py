@@ -11,7 +11,8 @@ from tilecost.models.base import Array
 from tilecost.sweep.compile.backends import Backend
 from tilecost.sweep.compile.packing import Chunk, Formula, Key, Source
 from tilecost.sweep.compile.recording import Setting
-from tilecost.sweep.compile.tape import Program, Tape, record
+from tilecost.sweep.compile.symbols import record
+from tilecost.sweep.compile.tape import Program, Tape
 from tilecost.sweep.search.goal import Goal
 from tilecost.sweep.search.plain.ranking import each_place, identity_of, offered, take_best, tie_limit
 
@@ -23,7 +24,7 @@ def rank_whole(
     xp, rows = backend.xp, chunk.changing.shape[1]
     fetch = formula.fetcher(xp, chunk, 1 + len(shape))
     if program:
-        keys = list(program.run(xp, chunk.constants, fetch).values())
+        keys = list(program.run(xp, chunk.constants, fetch, fused=backend.accelerated()).values())
     else:
         keys = _keys(xp, formula, goal, formula.named(xp, chunk, 1 + len(shape)), chunk.lists)
     pool = [hold(xp, xp.broadcast_to(xp.asarray(key, np.float64), (rows, *shape)).reshape(rows, -1)) for key in keys]
@@ -47,7 +48,9 @@ def _keys(xp: Any, formula: Formula, goal: Goal, values: dict[Key, Array], lists
     values |= {key: hold(xp, term) for key, term in formula.prepared(xp, values, lists, np.float64).items()}
     arguments = formula.arguments(values, lists, np.float64)
     costs = formula.model.cost(xp, *arguments)
-    objective, feasible, *ties = (formula.output(costs, name) for name in (goal.objective, "feasible", *goal.tie_breakers))
+    objective, feasible, *ties = (
+        formula.output(costs, name) for name in (goal.objective, "feasible", *goal.tie_breakers)
+    )
     index = sum(share for (source, _), share in values.items() if source == Source.INDEX)
     identity = identity_of(xp, formula, arguments) if goal.places > 1 else []
     return [offered(xp, goal, objective, feasible, arguments[1], values), *ties, index, *identity]
