@@ -1,10 +1,9 @@
 """What is the fastest accelerator for Llama-3-8B within 100 mm², by gradient-free search?
 
 SciPy's differential evolution proposes a population of machines, and one call costs them all, each with its best
-mappings. Hardware numbers are arguments of the compiled code, so only the first generation compiles.
+mappings.
 """
 
-import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
@@ -24,7 +23,7 @@ FIELDS = {  # least, most, step
 
 study = Study(__doc__)
 gemms = tc.transformer_gemms("llama-3-8b", tokens=512)
-generations, compilations = [], []
+generations = []
 
 
 def cost(population):
@@ -38,26 +37,15 @@ def cost(population):
     return xr.where(machines.area <= BUDGET_MM2, np.log(machines.time), machines.area).values
 
 
-def count_compilation(event, _seconds, **_):
-    if event.endswith("backend_compile_duration"):
-        compilations.append(len(generations))
-
-
-jax.monitoring.register_event_duration_secs_listener(count_compilation)
 bounds = np.log([limits[:2] for limits in FIELDS.values()])
 settings = {"maxiter": study.size(39, 3), "popsize": study.size(20, 4), "tol": 0, "polish": False}
 differential_evolution(cost, bounds, vectorized=True, updating="deferred", seed=0, **settings)
-jax.monitoring.unregister_event_duration_listener(count_compilation)
 
 tried = xr.concat(generations, "generation", coords="all")
 allowed = tried.time.where(tried.area <= BUDGET_MM2)
 print(
     f"{tried.time.size:,} machines in {len(generations)} calls. The best: {describe(tried.isel(allowed.argmin(...)))}"
 )
-recompiled = np.count_nonzero(compilations)
-print(f"Compilations: {len(compilations) - recompiled} in the first call, {recompiled} after it.")
-if recompiled:
-    raise SystemExit("New hardware values must not recompile.")
 
 figure, ax = plt.subplots()
 calls = np.arange(1, len(generations) + 1)

@@ -46,10 +46,10 @@ WORKLOADS = {
     "`gpu`, 374 configs": Workload(
         "h100-sxm", {"model": "gpu", "space": {"kernel": "triton-pointer"}}, 16384, 1_000_000
     ),
-    "`tpu-v5e`, multiples of 16": Workload("tpu-v5e", ladder(16), 2048, gemms_if_visited=64),
+    "`tpu-v5e`, multiples of 16": Workload("tpu-v5e", ladder(16), 2048, 16384, gemms_if_visited=64),
     "`tpu-v5e`, every integer": Workload("tpu-v5e", ladder(1), 512, gemms_if_visited=-1),
     "`haswell`": Workload("haswell", {}, 1024, dtype="fp32", gemms_if_visited=-1),
-    "Three levels": Workload(deep_machine("l2", "l1", "l0"), {}, 512, gemms_if_visited=32),
+    "Three levels": Workload(deep_machine("l2", "l1", "l0"), {}, 512, 4096, gemms_if_visited=32),
     "Four levels": Workload(deep_machine("l3", "l2", "l1", "l0"), {}, 512, gemms_if_visited=2),
     "Five levels": Workload(deep_machine(*LEVELS), {}, 512, gemms_if_visited=-1),
 }

@@ -95,7 +95,7 @@ def row_of(name, ours, theirs, arguments, *, on_a_gpu):
         (ours, count, {"backend": "jax", "outputs": []} if on_a_gpu else {"backend": "numpy"}),
     ]
     is_compared = theirs and workload.gemms_if_visited >= 0
-    runs += [(theirs, min(workload.gemms_if_visited or count, count), {})] if is_compared else []
+    runs += [(theirs, count if on_a_gpu else min(workload.gemms_if_visited or count, count), {})] if is_compared else []
     first, second, *other = rates(name, runs, rounds)
     timers = [ours, theirs] if is_compared and not workload.gemms_if_visited else [ours]
     lone, *other_lone = lone_calls(name, timers)

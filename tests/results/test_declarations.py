@@ -8,7 +8,7 @@ from msgspec import to_builtins
 
 import tilecost as tc
 from tilecost.models import Axis, Model, Output, common_outputs
-from tilecost.models.registry import MODELS
+from tilecost.models.registry import find_model
 
 GEMMS = tc.gemms([300, 2048], 1024, [4096, 77], repeats=[1, 3])
 CLASHES = {
@@ -48,7 +48,7 @@ def test_renaming_a_level_changes_no_number_or_is_refused_by_name(model):
     ("model", "hardware"), [("loopnest", "h200"), ("gpu", "h200"), ("deepflow", "h200"), ("snitch",) * 2]
 )
 def test_every_shipped_output_declares_its_total(model, hardware):
-    assert all(output.total for output in MODELS[model]().outputs(tc.load_hardware(hardware)).values())
+    assert all(output.total for output in find_model(model).outputs(tc.load_hardware(hardware)).values())
 
 
 class Undeclared(Model):

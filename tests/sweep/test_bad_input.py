@@ -34,7 +34,6 @@ GEMM = tc.gemms(64, 64, 64)
         ({"space": {"vmem_m": xr.DataArray([1, 2], dims="gemm")}}, "2 entries along 'gemm'"),
         ({"space": {"vmem_m": xr.DataArray([1], coords={"gemm": [7]})}}, "no single entry"),
         ({"space": {"vmem_m": xr.DataArray([1, 2], dims="time")}}, "Rename it"),
-        ({"space": {f"vmem_{side}": range(1, 30_000) for side in "mnk"}, "maximize": True}, "too many to search"),
         ({"vary": {"vmem.capacity": [1]}}, "Did you mean 'vmem.capacity_bytes'"),
         ({"vary": {"vmem.capacity_bytes": [1, -1]}}, "-1"),
         ({"vary": {"clock_hz": np.nan}}, "nan"),
@@ -43,6 +42,12 @@ GEMM = tc.gemms(64, 64, 64)
 def test_bad_options(options, message):
     with pytest.raises(tc.InputError, match=message):
         tc.optimize(GEMM, "tpu-v5e", **options)
+
+
+def test_a_vast_space_with_no_floors_is_refused():
+    space = {f"vmem_{side}": range(1, 30_000) for side in "mnk"}
+    with pytest.raises(tc.InputError, match="too many to search"):
+        tc.optimize(tc.gemms(30_000, 30_000, 30_000), "tpu-v5e", space=space, maximize=True)
 
 
 @pytest.mark.parametrize("size", [0, -4, 2.5, np.nan, np.inf, "8", None, 2**63])

@@ -2,6 +2,7 @@
 
 import io
 import json
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -13,8 +14,8 @@ from oracles.brute_force import assert_ranked_as, axes_of, ranking
 from oracles.machines import toy
 from oracles.strategies import plainly, with_bounds
 from tilecost.models import ceil_div, common_outputs
+from tilecost.sweep.search import winners
 from tilecost.sweep.search.plain import factoring
-from tilecost.sweep.search.plain import search as plain
 
 GEMMS = tc.gemms([1, 300, 4099], 512, [768, 64, 1000], label=["a", "b", "c"])
 MACHINE = toy(capacity=2**16, rows=16, columns=16)
@@ -102,11 +103,10 @@ def test_a_row_of_a_table_and_a_result_serve_as_tables():
     xr.testing.assert_identical(optimize(best), best)
 
 
-def test_repeated_shapes_are_searched_once(monkeypatch):
-    searched, search = [], plain.search
-    monkeypatch.setattr(plain, "search", lambda *arguments: searched.append(arguments[2].rows) or search(*arguments))
-    best = optimize(GEMMS.isel(gemm=[0, 1, 2] * 50))
-    assert sum(searched) == 3
+def test_repeated_shapes_are_searched_once():
+    with patch.object(winners, "_fill", wraps=winners._fill) as fill:
+        best = optimize(GEMMS.isel(gemm=[0, 1, 2] * 50))
+    assert len(fill.call_args.args[1].rows) == 3
     np.testing.assert_array_equal(best.time, np.tile(optimize().time, 50))
 
 
@@ -117,15 +117,15 @@ def test_repeated_shapes_are_searched_once(monkeypatch):
         (with_bounds, {"vmem_m": [16, 24, 512], "vmem_order": ["mnk", "knm"]}),
     ],
 )
-def test_new_shapes_and_hardware_values_never_recompile_and_jax_is_left_alone(search, space, caplog):
+def test_new_shapes_and_hardware_values_never_recompile_and_jax_is_left_alone(search, space, caplog, request):
+    jax.config.update("jax_log_compiles", True)  # a scope would not reach the threads that compile
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
     many = tc.gemms(np.arange(1, 3000), 77, 99_999)
-    with jax.log_compiles():
-        search(many, "tpu-v5e", space=space, backend="jax")
+    search(many, "tpu-v5e", space=space, backend="jax")
     assert "Compiling" in caplog.text
     caplog.clear()
     other = tc.load_hardware("tpu-v5e", {"vmem.capacity_bytes": "3 MiB", "dram.bandwidth_bytes_per_second": "1 TB/s"})
-    with jax.log_compiles():
-        best = search(tc.gemms(91, np.arange(1, 2000), 513), other, space=space, backend="jax")
+    best = search(tc.gemms(91, np.arange(1, 2000), 513), other, space=space, backend="jax")
     assert "Compiling" not in caplog.text
     assert jax.numpy.arange(3).dtype == np.int32
     assert all(type(variable.data) is np.ndarray for variable in best.data_vars.values())

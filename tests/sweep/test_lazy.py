@@ -150,9 +150,9 @@ def test_a_landscape_past_memory_is_refused_in_memory_but_not_lazily():
 def test_a_task_keeps_to_one_thread(monkeypatch):
     used = []
 
-    def run_chunks(work, chunks, workers, progress, blocking):
+    def run_chunks(work, chunks, workers, progress, compiles):
         used.append(len(workers))
-        threads.run_chunks(work, chunks, workers, progress, blocking=blocking)
+        threads.run_chunks(work, chunks, workers, progress, compiles=compiles)
 
     lazy = tc.evaluate(CHUNKED, "tpu-v5e", model=Toy(), backend="numpy")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)

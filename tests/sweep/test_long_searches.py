@@ -65,7 +65,7 @@ def test_compiling_must_repay_itself_and_is_paid_once(monkeypatch):
     assert chooser.wants_jax(0)
 
 
-@pytest.mark.parametrize(("backend", "side"), [("numpy", 60), ("jax", 90)])
+@pytest.mark.parametrize(("backend", "side"), [("numpy", 60), ("jax", 110)])
 def test_one_gemm_reports_progress_with_an_estimate(backend, side, monkeypatch):
     monkeypatch.setattr(plan, "CACHE_BUDGET", plan.CACHE_BUDGET._replace(chunk=1))
     monkeypatch.setattr(plan, "NUMPY_BUDGET", plan.NUMPY_BUDGET._replace(chunk=1))
@@ -74,7 +74,8 @@ def test_one_gemm_reports_progress_with_an_estimate(backend, side, monkeypatch):
 
     def report_and_read(bar, chunk, share):
         report(bar, chunk, share)
-        shown.append((share, bar._seconds_left()))
+        bar.look()
+        shown.append((share, bar._estimate or 0))
 
     monkeypatch.setattr(progress.Progress, "report", report_and_read)
     space = {f"vmem_{name}": range(1, side) for name in "mnk"}
@@ -111,7 +112,7 @@ space = {{f"vmem_{{side}}": range(1, 1500) for side in "mnk"}}
 try:
     tc.optimize(tc.gemms(range(2000, 2400), 2000, 2000), "tpu-v5e", model=Unbounded(), space=space, backend="{backend}")
 except KeyboardInterrupt:
-    [thread.join() for thread in threading.enumerate() if thread.name.endswith("(serve)")]
+    [thread.join() for thread in threading.enumerate() if thread.name == "tilecost"]
     print("stopped")
 """
     with subprocess.Popen([sys.executable, "-W", "ignore", "-c", script], stdout=subprocess.PIPE, text=True) as process:

@@ -98,6 +98,7 @@ def test_evaluate_equals_a_loop():
 @pytest.mark.parametrize(("backend", "small_space"), [("numpy", 2**11), ("numpy", 0), ("jax", 0)])
 def test_optimize_with_vary_and_top_equals_brute_force(backend, small_space, monkeypatch):
     monkeypatch.setattr(factoring, "SMALL_SPACE", small_space)
+    monkeypatch.setattr(factoring, "BRIEF_SEARCH", small_space)
     capacities = [1000, 40_000]
     best = run(vary={"vmem.capacity_bytes": capacities}, top=2, backend=backend)
     assert best.time.dims == ("stencil", "vmem_capacity_bytes", "place")

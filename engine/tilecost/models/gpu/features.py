@@ -41,7 +41,9 @@ def features_of(kernel: int, launch: Launch) -> list[Array]:
         groups = [_gemm_features(traffic) + _library_features(traffic.launch)]
     else:
         groups = [_gemm_features(traffic), _config_features(traffic.block), _launch_features(traffic)]
-    return [traffic.xp.stack(traffic.xp.broadcast_arrays(*group), axis=-2) for group in groups]
+    xp = traffic.xp
+    full_rank = xp.ones((1,) * traffic.block.gemm.m.ndim)  # for a group whose features are all single values
+    return [xp.stack(xp.broadcast_arrays(*group, full_rank)[:-1], axis=-2) for group in groups]
 
 
 def _gemm_features(traffic: Traffic) -> list[Array]:

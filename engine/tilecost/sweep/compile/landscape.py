@@ -72,7 +72,7 @@ def cost_landscape(
             results[name][chunk.start : chunk.stop] = values[: len(chunk)]
 
     with Progress(rows, shown) as progress:
-        run_chunks(work, chunks_of(rows, chunk_rows), backend.workers(), progress, blocking=backend.fixed_shapes)
+        run_chunks(work, chunks_of(rows, chunk_rows), backend.workers(), progress, compiles=backend.fixed_shapes)
     shape = problem.shape(problem.dims)
     return {name: result.reshape(*shape, *_own_shape(outputs[name])) for name, result in results.items()}
 

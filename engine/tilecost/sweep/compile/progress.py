@@ -1,8 +1,10 @@
 """How far a sweep has come and how long the rest will take, for a progress bar and for whoever may call a stop."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import count
 from types import TracebackType
 from typing import Any
@@ -15,7 +17,7 @@ SETTLED_SECONDS = 0.3  # an estimate from less work is mostly of setting up
 Report = Callable[[float], None]  # hears what share of a chunk is done, and raises `Stopped` if the rest is unwanted
 
 
-class Stopped(Exception):
+class Stopped(BaseException):
     """Unwinds a chunk's work."""
 
 
@@ -28,7 +30,8 @@ class Progress:
         self._finished: dict[range, float] = {}
         self._running: dict[range, float] = {}
         self._opened = self._began = time.monotonic()
-        self._done_before, self._is_stopped = 0.0, False
+        self._done_before, self._is_stopped, self._is_compiling = 0.0, False, False
+        self._estimate: float | None = None  # the latest, of the seconds left
 
     def __enter__(self) -> "Progress":
         return self
@@ -40,11 +43,17 @@ class Progress:
         if self._bar:
             self._bar.stop()
 
-    def begin(self) -> None:
+    def prepare(self) -> None:
+        """Load what a bar needs. Once threads are busy, that would take seconds."""
+        if self._shown or (self._shown is None and getattr(sys.stderr, "isatty", bool)()):
+            import_module("rich.progress")
+
+    def begin(self, *, after_compiling: bool) -> None:
         """The rest runs at a new pace. A chunk that was under way starts again."""
         self._running, self._is_stopped = {}, False
         self._finished = {range(0): sum(self._finished.values())}
         self._began, self._done_before = time.monotonic(), self._done()
+        self._is_compiling = after_compiling
 
     def report(self, chunk: range, share: float) -> None:
         if self._is_stopped:
@@ -65,7 +74,8 @@ class Progress:
 
     def look(self) -> None:
         """Call this often, from the caller's thread."""
-        if self.too_long and self.too_long(self._seconds_left() or 0):
+        self._update_estimate()
+        if self.too_long and self.too_long(self._estimate or 0):
             self.stop()
         if self._shown or (self._shown is None and time.monotonic() - self._opened > QUIET_SECONDS):
             self._show()
@@ -73,19 +83,24 @@ class Progress:
     def _done(self) -> float:
         return sum([*self._finished.values()]) + sum([*self._running.values()])  # copies, as other threads write
 
-    def _seconds_left(self) -> float | None:
+    def _update_estimate(self) -> None:
         seconds = time.monotonic() - self._began
         if seconds < SETTLED_SECONDS or (done := self._done()) <= self._done_before:
-            return None
-        return seconds * (self._rows - done) / (done - self._done_before)
+            return
+        if self._is_compiling:  # that is over now, and says nothing of the pace
+            self._began, self._done_before, self._is_compiling = time.monotonic(), done, False
+        else:
+            self._estimate = seconds * (self._rows - done) / (done - self._done_before)
 
     def _show(self) -> None:
         if self._bar is None:
             self._bar = _started_bar(self._rows, always=bool(self._shown))
             self._shown = self._bar is not None
         if self._bar is not None:
-            left = self._seconds_left()
-            words = "" if self._is_stopped else "preparing" if left is None else f"about {duration(left)} left"
+            left = self._estimate
+            words = (
+                "" if self._done() >= self._rows else "preparing" if left is None else f"about {duration(left)} left"
+            )
             self._bar.update(self._bar.task_ids[0], completed=self._done(), left=words)
 
 
@@ -131,6 +146,6 @@ def _started_bar(total: int, *, always: bool) -> Any:
     bar = progress.Progress(
         *columns, console=console, transient=not always, redirect_stdout=False, redirect_stderr=False
     )
-    bar.add_task("tilecost", total=total, left="")
+    bar.add_task("tilecost", total=total, left="preparing")
     bar.start()
     return bar

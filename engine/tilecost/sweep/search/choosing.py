@@ -10,12 +10,13 @@ from tilecost.sweep.search.bounded.search import BoundedSearch
 from tilecost.sweep.search.bounding import bounding_for
 from tilecost.sweep.search.chains import distinct_candidates
 from tilecost.sweep.search.goal import Goal
-from tilecost.sweep.search.plain.factoring import BRIEF_SEARCH
+from tilecost.sweep.search.plain.factoring import BRIEF_SEARCH, VAST_SPACE
 from tilecost.sweep.search.plain.search import PlainSearch
 from tilecost.sweep.search.strategy import Strategy
 
 FEWEST_TO_BOUND = 2**7  # candidates of a lane
 MOST_TO_VISIT = 2**25  # candidates of a row, where a plain search has the advantage
+MOST_FOR_A_GPU = 2**30
 MOST_PLACES_TO_BOUND = 2**8
 TOO_LONG_SECONDS = 3600
 SURELY_SHORT = 10**10  # nominal candidates in all
@@ -24,13 +25,16 @@ SURELY_SHORT = 10**10  # nominal candidates in all
 def strategy_for(problem: Problem, goal: Goal, backend: Backend) -> Strategy:
     """Bounding has far less to do, but it steers from Python, so only a plain search fills a GPU or many cores."""
     candidates = distinct_candidates(problem, goal, largest_row=True).item()
-    if goal.places > MOST_PLACES_TO_BOUND or backend.accelerated():
+    if goal.places > MOST_PLACES_TO_BOUND:
         most_to_visit = MOST_TO_VISIT
-    elif backend.fixed_shapes:
+    elif backend.accelerated():
+        most_to_visit = MOST_FOR_A_GPU
+    elif backend.fixed_shapes:  # fitted to where the two cross on 4 and 8 cores
         most_to_visit = min(32 * len(backend.workers()) ** 4, MOST_TO_VISIT)
     else:
         most_to_visit = BRIEF_SEARCH // max(problem.size(goal.kept_dims), 1)
-    return (candidates > most_to_visit and bounded_search(problem, goal)) or PlainSearch(problem, goal)
+    is_large = candidates > most_to_visit or problem.size(goal.reduced_dims(problem)) > VAST_SPACE
+    return (is_large and bounded_search(problem, goal)) or PlainSearch(problem, goal)
 
 
 def bounded_search(problem: Problem, goal: Goal) -> BoundedSearch | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tilecost.results.declarations import PLACE
 from tilecost.sweep.compile.backends import AUTO, Backend, find_backend
 from tilecost.sweep.compile.progress import Progress, Report
-from tilecost.sweep.compile.threads import chunks_of, run_chunks
+from tilecost.sweep.compile.threads import chunks_of, import_aside, run_chunks
 from tilecost.sweep.inputs.named_arrays import NamedArray, dims_of
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.inputs.table_numbers import distinct_rows
@@ -73,7 +73,9 @@ def _search_rows(
             rows = _fill(index, strategy.on(backend, rows), progress)
             pace.ran_on_numpy()
         if len(rows):
-            progress.too_long, backend = None, find_backend("jax")
+            progress.too_long = None
+            import_aside("jax", progress)
+            backend = find_backend("jax")
             _fill(index, run := strategy_for(problem, goal, backend).on(backend, rows), progress)
             if (backend := run.backend).fixed_shapes:
                 pace.ran_on_jax()
@@ -91,7 +93,7 @@ def _fill(index: NDArray[np.float64], run: Run, progress: Progress) -> Rows:
 
     chunks = chunks_of(len(run.rows), run.chunk_rows)
     chunks.sort(key=lambda chunk: chunk.start // run.chunk_rows * _GOLDEN % 1)
-    left = run_chunks(work, chunks, run.workers, progress, blocking=run.backend.fixed_shapes)
+    left = run_chunks(work, chunks, run.workers, progress, compiles=run.backend.fixed_shapes)
     return np.concatenate([run.rows[:0], *(run.rows[chunk.start : chunk.stop] for chunk in left)])
 
 

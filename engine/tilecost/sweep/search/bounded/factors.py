@@ -36,11 +36,6 @@ class Factor:
                 counts += [count] * (count <= SHORTER_BY * counts[-1] and counts[-1] > FEWEST_SHORTENED)
         return [sets_of(self.values[:count], self.kinds) for count in reversed(counts)]
 
-    def edition_for(self, sizes: Floats) -> Index:
-        """The shortest that holds every entry that is distinct on each of these sides."""
-        assert self.distinct_above is not None
-        return np.searchsorted(self.distinct_above[[sets.entries for sets in self.editions[:-1]]], sizes)
-
 
 def find_factors(problem: Problem, bounding: Bounding) -> tuple[Factor, ...]:
     """There are none if a side has too many chains to list."""

@@ -28,6 +28,7 @@ from tilecost.sweep.search.strategy import Rows, Run
 # A block's tables should take no more floats than the first, unless it would have too few lanes to share its steps.
 USUAL_FLOATS, MOST_FLOATS = 2**23, 2**25
 FEWEST_LANES, MOST_LANES = 2**8, 2**13
+TABLES_SHARE = 0.2  # of the work, roughly
 MOST_THREADS = 4  # more would wait for the GIL
 SECONDS_A_FLOAT = 2e-8  # a search takes time roughly as its tables take room
 
@@ -80,9 +81,14 @@ class BoundedSearch:
         steps = prod(inputs((Source.TABLE, size))[0, :: layout.lanes] for size in question.formula.operation.size_names)
         tolerances = np.resize(question.goal.tolerance_at(np, np.broadcast_to(steps, len(rows))), room)
         standings = Standings(question.key_count, len(question.floors.parts), question.goal.places, tolerances)
-        tables = tabulate(layout, self._formulas, inputs, len(lanes), room * layout.lanes)
+        tables = tabulate(
+            layout, self._formulas, inputs, len(lanes), room * layout.lanes, lambda share: report(share * TABLES_SHARE)
+        )
         block = Block(layout, self._formulas, tables, backend, device)
-        Descent(layout, self._branching, block, standings, report).run(layout.roots(tables.editions))
+        descent = Descent(
+            layout, self._branching, block, standings, lambda share: report(1 - (1 - share) * (1 - TABLES_SHARE))
+        )
+        descent.run(layout.roots(tables.editions))
         return standings.winners(question.index_words)[:, : len(rows)]
 
 

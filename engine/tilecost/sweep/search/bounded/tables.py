@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tilecost.models.base import Array
 from tilecost.sweep.compile.packing import Key, Source
+from tilecost.sweep.compile.progress import Report
 from tilecost.sweep.compile.tape import Tape
 from tilecost.sweep.search.bounded.factors import Factor
 from tilecost.sweep.search.bounded.formulas import Formulas, index_key
@@ -36,11 +37,11 @@ def floats_of_a_lane(layout: Layout, formulas: Formulas) -> int:
     return sum(count * width for count, width in zip(sets, formulas.widths, strict=True))
 
 
-def tabulate(layout: Layout, formulas: Formulas, inputs: Inputs, lanes: int, room: int) -> Tables:
+def tabulate(layout: Layout, formulas: Formulas, inputs: Inputs, lanes: int, room: int, report: Report) -> Tables:
     """The arrays have `room` for that many lanes."""
     memory = np.empty(room * floats_of_a_lane(layout, formulas) + 8)
     terms = memory[-memory.ctypes.data % 64 // 8 :][: len(memory) - 8]  # from a cache line, JAX reads it in place
-    starts, editions = np.zeros((len(formulas.widths), room), np.int32), []
+    starts = np.zeros((len(formulas.widths), room), np.int32)
 
     lane_shares = layout.lane_shares[:, np.arange(lanes) % layout.lanes]
     own = {index_key(0, word): share[None] for word, share in enumerate(lane_shares)}
@@ -48,12 +49,10 @@ def tabulate(layout: Layout, formulas: Formulas, inputs: Inputs, lanes: int, roo
     _interleave(terms[:end].reshape(1, lanes, width), _small_terms(formulas.small_terms[0], own, inputs))
     starts[0, :lanes] = np.arange(0, end, width)
 
-    for owner, factor in enumerate(layout.factors, start=1):
+    editions = [_editions(factor, inputs, lanes) for factor in layout.factors]
+    sets_done, sets_in_all = 0, sum(map(_count_sets, layout.factors, editions))
+    for owner, (factor, edition) in enumerate(zip(layout.factors, editions, strict=True), start=1):
         tape, width, shares = formulas.small_terms[owner], formulas.widths[owner], layout.entry_shares[owner - 1]
-        edition = np.zeros(lanes, np.intp)
-        if factor.distinct_above is not None:
-            edition += factor.edition_for(inputs((Source.TABLE, factor.side))[0])
-        editions.append(edition)
         for number in np.flatnonzero(np.bincount(edition)).tolist():
             sets, first = factor.editions[number], layout.first_sets[owner - 1][number]
             its_lanes, size = np.flatnonzero(edition == number), len(sets.cuts) * width
@@ -63,7 +62,21 @@ def tabulate(layout: Layout, formulas: Formulas, inputs: Inputs, lanes: int, roo
                 np.copyto(terms[end : end + table.size].reshape(-1, len(table), width), table.transpose(1, 0, 2))
                 starts[owner, some] = np.arange(end, end + table.size, size) - first * width
                 end += table.size
+                sets_done += len(table) * len(some)
+                report(sets_done / sets_in_all)
     return Tables(terms, starts, editions)
+
+
+def _editions(factor: Factor, inputs: Inputs, lanes: int) -> Index:
+    """[lane]: the shortest that holds every entry that is distinct on the lane's size."""
+    if factor.distinct_above is None:
+        return np.zeros(lanes, np.intp)
+    longest_sizes = factor.distinct_above[[sets.entries for sets in factor.editions[:-1]]]
+    return np.resize(longest_sizes.searchsorted(inputs((Source.TABLE, factor.side))[0]), lanes)
+
+
+def _count_sets(factor: Factor, editions: Index) -> int:
+    return int(np.take([len(sets.cuts) for sets in factor.editions], editions).sum())
 
 
 def _table(factor: Factor, sets: Sets, owner: int, shares: Floats, tape: Tape, inputs: Inputs) -> Floats:

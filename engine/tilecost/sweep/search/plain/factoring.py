@@ -18,9 +18,11 @@ from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search.chains import distinct_chains, shared_ladders
 from tilecost.sweep.search.goal import Goal
+from tilecost.sweep.search.nominal import EXACT_IN_FLOATS
 
 SMALL_SPACE = 2**11  # up to here, costing everything is quicker than choosing what to cost
 BRIEF_SEARCH = 2**16  # and on NumPy, up to so many in all the rows
+VAST_SPACE = 2**36  # a search takes far longer than compiling it
 PREFERRED_ITEM_SIZE = 2**16
 MOST_ITEMS = 2**23
 LARGEST_ITEM = 2**24
@@ -43,15 +45,21 @@ class Factors(NamedTuple):
         return tuple(self.sizes[dim] for dim in dims)
 
 
-def factor_space(problem: Problem, goal: Goal, *, for_any_rows: bool) -> Factors:
-    """Compiled code is `for_any_rows`. Otherwise chains that are distinct for none of these rows are left out."""
+def factor_space(problem: Problem, goal: Goal, *, compiled: bool) -> Factors:
+    """Chains that are distinct on none of the rows are left out, unless compiled code should serve other rows too."""
     reduced = goal.reduced_dims(problem)
-    merged = _merge_chains(problem, goal, for_any_rows)
-    if not for_any_rows and problem.size(goal.kept_dims) * prod(merged.sizes.values()) <= BRIEF_SEARCH:
+    merged = _merge_chains(problem, goal, for_any_rows=False)
+    if (
+        not compiled
+        and problem.size(reduced) <= EXACT_IN_FLOATS
+        and problem.size(goal.kept_dims) * prod(merged.sizes.values()) <= BRIEF_SEARCH
+    ):
         return merged
+    if problem.size(reduced) <= VAST_SPACE:
+        merged = _merge_chains(problem, goal, for_any_rows=True)
     factors = merged._replace(item_dims=_item_dims(problem, goal, merged))
     held = prod(factors.shape(factors.inner_dims)) * (goal.places if factors.item_dims else 1)
-    if held > LARGEST_ITEM or problem.size(reduced) > 2**53:
+    if held > LARGEST_ITEM or problem.size(reduced) > EXACT_IN_FLOATS:
         raise InputError(
             f"The space has {problem.size(reduced):,} candidates for each {problem.operation.noun}, too many to search."
             " Give fewer values in `space`, pin some axes, or lower `top`."
@@ -68,7 +76,7 @@ def _private_dims(problem: Problem, reduced: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _merge_chains(problem: Problem, goal: Goal, for_any_rows: bool) -> Factors:
+def _merge_chains(problem: Problem, goal: Goal, *, for_any_rows: bool) -> Factors:
     reduced = goal.reduced_dims(problem)
     private = _private_dims(problem, reduced)
     offsets = {

@@ -84,7 +84,7 @@ class Plan:
 
 def plan_search(problem: Problem, goal: Goal, backend: Backend) -> tuple[Plan, Packer, Array]:
     """Also gives the constants of the plan's program."""
-    factors = factor_space(problem, goal, for_any_rows=backend.fixed_shapes)
+    factors = factor_space(problem, goal, compiled=backend.fixed_shapes)
     item_dims, inner_dims = factors.item_dims, factors.inner_dims
     extras = factors.extras | {(Source.MATCH, name): value for name, value in goal.matched.items()}
     packer = Packer(problem.with_choice(factors.choice), goal.kept_dims, [*item_dims, *inner_dims], extras)
