@@ -50,7 +50,7 @@ def buffer_curves(
     --------
     >>> import tilecost as tc
     >>> gemm = tc.gemms(1024, 1024, 1024)
-    >>> curves = tc.analysis.buffer_curves(gemm, "tpu-v5e", ["1 MiB", "64 MiB"], backend="numpy")
+    >>> curves = tc.analysis.buffer_curves(gemm, "tpu-v5e", ["1 MiB", "64 MiB"])
     >>> curves.traffic_bytes.isel(capacity=1).item() / 2**20
     6.0
     """

@@ -30,7 +30,7 @@ def cliffs(result: xr.Dataset, *, threshold: float = 0.05) -> xr.Dataset:
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms(8192, [511, 512, 513], 8192), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms(8192, [511, 512, 513], 8192), "tpu-v5e")
     >>> tc.analysis.cliffs(best, threshold=0.02).after.values.tolist()
     [513]
     """

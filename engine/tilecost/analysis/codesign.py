@@ -51,7 +51,7 @@ def codesign(
     Examples
     --------
     >>> import tilecost as tc
-    >>> machines = tc.analysis.codesign(tc.gemms(4096, 4096, 4096), ["tpu-v5e", "tpu-v6e"], backend="numpy")
+    >>> machines = tc.analysis.codesign(tc.gemms(4096, 4096, 4096), ["tpu-v5e", "tpu-v6e"])
     >>> machines.on_front.values.tolist()
     [False, True]
     """

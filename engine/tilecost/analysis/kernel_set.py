@@ -36,7 +36,7 @@ def kernel_set(costs: xr.Dataset, size: int, *, relative: bool = False) -> xr.Da
     Examples
     --------
     >>> import tilecost as tc
-    >>> costs = tc.evaluate(tc.gemms([16, 8192], 4096, 4096), "h100-sxm", model="gpu", backend="numpy")
+    >>> costs = tc.evaluate(tc.gemms([16, 8192], 4096, 4096), "h100-sxm", model="gpu")
     >>> tc.analysis.kernel_set(costs, 2).loss.sel(set_size=2).item()
     0.0
     """

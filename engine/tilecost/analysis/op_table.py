@@ -25,7 +25,7 @@ def op_table(result: xr.Dataset) -> pd.DataFrame:
     --------
     >>> import tilecost as tc
     >>> space = {"flow": ["scalar", "snitch"]}
-    >>> best = tc.optimize(tc.gemms(4, 8, 16, dtype="fp64"), "snitch", model="snitch", space=space, backend="numpy")
+    >>> best = tc.optimize(tc.gemms(4, 8, 16, dtype="fp64"), "snitch", model="snitch", space=space)
     >>> list(tc.analysis.op_table(best))
     ['scalar', 'snitch', 'difference']
     """

@@ -41,7 +41,7 @@ def pareto_front(
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms(4096, 4096, 4096), "tpu-v5e", vary={"cores": [1, 2, 4]}, backend="numpy")
+    >>> best = tc.optimize(tc.gemms(4096, 4096, 4096), "tpu-v5e", vary={"cores": [1, 2, 4]})
     >>> tc.analysis.pareto_front(best, ["cores", "time"]).cores.values.tolist()
     [1, 2, 4]
     """

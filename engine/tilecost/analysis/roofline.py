@@ -45,7 +45,7 @@ def roofline(result: xr.Dataset, *, level: str = "dram") -> xr.Dataset:
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms(1, 4096, 4096), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms(1, 4096, 4096), "tpu-v5e")
     >>> round(tc.analysis.roofline(best).intensity.item(), 2)
     1.0
     """

@@ -54,7 +54,7 @@ def sensitivity(
     Examples
     --------
     >>> import tilecost as tc
-    >>> gains = tc.analysis.sensitivity(tc.gemms(1, 8192, 8192), "tpu-v5e", backend="numpy")
+    >>> gains = tc.analysis.sensitivity(tc.gemms(1, 8192, 8192), "tpu-v5e")
     >>> gains.parameter[0].item()
     'dram.bandwidth_bytes_per_second'
     """

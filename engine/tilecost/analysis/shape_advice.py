@@ -62,7 +62,7 @@ def shape_advice(
     Examples
     --------
     >>> import tilecost as tc
-    >>> advice = tc.analysis.shape_advice(tc.gemms(2048, 50257, 768), "h100-sxm", sides="n", backend="numpy")
+    >>> advice = tc.analysis.shape_advice(tc.gemms(2048, 50257, 768), "h100-sxm", sides="n")
     >>> advice.padded_n.item() % 8
     0
     """

@@ -38,7 +38,7 @@ def totals(result: xr.Dataset, *, by: str | Sequence[str] = ()) -> xr.Dataset:
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms(1024, 1024, [1024, 2048], repeats=[2, 1]), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms(1024, 1024, [1024, 2048], repeats=[2, 1]), "tpu-v5e")
     >>> tc.analysis.totals(best).flops.item() == 8 * 1024**3
     True
     """
@@ -90,7 +90,7 @@ def shares(result: xr.Dataset) -> xr.Dataset:
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms(512, 512, 512, repeats=[3, 1]), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms(512, 512, 512, repeats=[3, 1]), "tpu-v5e")
     >>> tc.analysis.shares(best).time.round(2).values.tolist()
     [0.75, 0.25]
     """

@@ -128,7 +128,7 @@ def calibrate(
     >>> result = tc.calibrate(timings, "h100-sxm", name="mine", folds=2)
     >>> bool(result.scores.time_error.item() < result.scores.starting_error.item())
     True
-    >>> tc.optimize(timings, result.hardware, model="gpu", backend="numpy").calibrated_kernels
+    >>> tc.optimize(timings, result.hardware, model="gpu").calibrated_kernels
     'library'
     """
     start = load_hardware(hardware)

@@ -64,7 +64,7 @@ def triton_configs(result: xr.Dataset, *, top: int | None = None, names: Names |
     >>> import tilecost as tc
     >>> space = {"kernel": "triton-pointer", "block_m": 128, "block_n": [128, 256], "block_k": 256}
     >>> space |= {"num_stages": [1, 8], "num_warps": 8}  # eight such stages do not fit
-    >>> best = tc.optimize(tc.gemms(4096, 128, 4096), "a100-80gb", model="gpu", space=space, backend="numpy")
+    >>> best = tc.optimize(tc.gemms(4096, 128, 4096), "a100-80gb", model="gpu", space=space)
     >>> (entry,) = tc.export.triton_configs(best, names={"block_m": "BM", "group_m": None})
     >>> entry
     {'kwargs': {'BM': 128, 'BLOCK_SIZE_N': 128, 'BLOCK_SIZE_K': 256}, 'num_warps': 8, 'num_stages': 1}
@@ -95,7 +95,7 @@ def tilelang_configs(result: xr.Dataset, *, top: int | None = None, names: Names
     >>> import tilecost as tc
     >>> space = {"kernel": "triton-pointer", "block_m": 128, "block_n": [128, 256], "block_k": 256}
     >>> space |= {"num_stages": [1, 8], "num_warps": 8}  # eight such stages do not fit
-    >>> best = tc.optimize(tc.gemms(4096, 128, 4096), "a100-80gb", model="gpu", space=space, backend="numpy")
+    >>> best = tc.optimize(tc.gemms(4096, 128, 4096), "a100-80gb", model="gpu", space=space)
     >>> tc.export.tilelang_configs(best, names={"raster": None})
     [{'block_M': 128, 'block_N': 128, 'block_K': 256, 'num_stages': 1, 'threads': 256, 'panel_size': 8}]
     """
@@ -137,7 +137,7 @@ def configs_text(
     >>> import tilecost as tc
     >>> space = {"kernel": "triton-pointer", "block_m": 128, "block_n": [128, 256], "block_k": 256}
     >>> space |= {"num_stages": [1, 8], "num_warps": 8}  # eight such stages do not fit
-    >>> best = tc.optimize(tc.gemms(4096, 128, 4096), "a100-80gb", model="gpu", space=space, backend="numpy")
+    >>> best = tc.optimize(tc.gemms(4096, 128, 4096), "a100-80gb", model="gpu", space=space)
     >>> import json
     >>> json.loads(tc.export.configs_text(best, language="json"))["gemms"][0]["configs"]
     [0]

@@ -208,7 +208,7 @@ class Model:
     ...     def cost(self, xp, gemm, choice, machine):
     ...         rate = machine["cores"] * machine["array.macs_per_cycle"] * machine["clock_hz"]
     ...         return {"time": gemm.m * gemm.n * gemm.k / rate, "feasible": True, "reason": 0, "bound": 0}
-    >>> costs = tc.evaluate(tc.gemms(4096, 4096, 4096), "tpu-v5e", model=Peak(), backend="numpy")
+    >>> costs = tc.evaluate(tc.gemms(4096, 4096, 4096), "tpu-v5e", model=Peak())
     >>> round(costs.time.item() * 1e6)
     699
     """

@@ -47,7 +47,7 @@ class DeepFlow(Model):
     --------
     >>> import tilecost as tc
     >>> as_upstream = tc.models.DeepFlow(ties="upstream", respect_capacity=False)
-    >>> best = tc.optimize(tc.gemms(512, 512, 512), "deepflow-a100", model=as_upstream, backend="numpy")
+    >>> best = tc.optimize(tc.gemms(512, 512, 512), "deepflow-a100", model=as_upstream)
     >>> best.feasible.item()
     True
     """

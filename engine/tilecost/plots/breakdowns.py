@@ -49,7 +49,7 @@ def breakdown(result: xr.Dataset, ax: Axes | None = None, *, of: str = "time", l
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), "tpu-v5e")
     >>> tc.plots.breakdown(best, of="traffic").get_xlabel()
     'share of the dram traffic (%)'
     """

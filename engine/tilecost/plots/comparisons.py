@@ -39,7 +39,7 @@ def dataflows(result: xr.Dataset, ax: Axes | None = None, *, value: str = "time"
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms(64, 64, 512, dtype="int8"), "gemmini", keep=["dataflow"], backend="numpy")
+    >>> best = tc.optimize(tc.gemms(64, 64, 512, dtype="int8"), "gemmini", keep=["dataflow"])
     >>> tc.plots.dataflows(best).get_xlabel()
     "time over the best dataflow's (×)"
     """
@@ -106,7 +106,7 @@ def sensitivity(gains: xr.Dataset, ax: Axes | None = None) -> Axes:
     Examples
     --------
     >>> import tilecost as tc
-    >>> gains = tc.analysis.sensitivity(tc.gemms(1, 4096, 4096), "tpu-v5e", "cores", backend="numpy")
+    >>> gains = tc.analysis.sensitivity(tc.gemms(1, 4096, 4096), "tpu-v5e", "cores")
     >>> tc.plots.sensitivity(gains).get_yticklabels()[0].get_text()
     'cores'
     """

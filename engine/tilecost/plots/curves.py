@@ -40,7 +40,7 @@ def buffer_curves(curves: xr.Dataset, ax: Axes | None = None) -> Axes:
     Examples
     --------
     >>> import tilecost as tc
-    >>> curves = tc.analysis.buffer_curves(tc.gemms(512, 512, 512), "tpu-v5e", [2**18, 2**22], backend="numpy")
+    >>> curves = tc.analysis.buffer_curves(tc.gemms(512, 512, 512), "tpu-v5e", [2**18, 2**22])
     >>> tc.plots.buffer_curves(curves).get_xlabel()
     'vmem capacity (B)'
     """
@@ -110,7 +110,7 @@ def kernel_set(kernels: xr.Dataset, ax: Axes | None = None) -> Axes:
     Examples
     --------
     >>> import tilecost as tc
-    >>> costs = tc.evaluate(tc.gemms([16, 8192], 4096, 4096), "h100-sxm", model="gpu", backend="numpy")
+    >>> costs = tc.evaluate(tc.gemms([16, 8192], 4096, 4096), "h100-sxm", model="gpu")
     >>> tc.plots.kernel_set(tc.analysis.kernel_set(costs, 2)).get_xlabel()
     'configs in the set'
     """

@@ -45,7 +45,7 @@ def pareto(result: xr.Dataset, ax: Axes | None = None, *, x: str, y: str, maximi
     Examples
     --------
     >>> import tilecost as tc
-    >>> machines = tc.analysis.codesign(tc.gemms(512, 512, 512), "tpu-v5e", {"cores": [1, 2]}, backend="numpy")
+    >>> machines = tc.analysis.codesign(tc.gemms(512, 512, 512), "tpu-v5e", {"cores": [1, 2]})
     >>> machines["price"] = 100 * machines.cores
     >>> tc.plots.pareto(machines, x="price", y="time").get_xlabel()
     'price'

@@ -37,7 +37,7 @@ def interleaving(result: xr.Dataset, ax: Axes | None = None) -> Axes:
     --------
     >>> import tilecost as tc
     >>> gemm, space = tc.gemms(4, 8, 16, dtype="fp64"), {"interleave": [1, 2, 4]}
-    >>> costs = tc.evaluate(gemm, "snitch", model="snitch", space=space, backend="numpy")
+    >>> costs = tc.evaluate(gemm, "snitch", model="snitch", space=space)
     >>> tc.plots.interleaving(costs).get_ylabel()
     'cycles'
     """

@@ -49,7 +49,7 @@ def landscape(
     --------
     >>> import tilecost as tc
     >>> space = {"vmem_m": [64, 256], "vmem_n": [64, 256], "vmem_k": 128}
-    >>> costs = tc.evaluate(tc.gemms(512, 512, 512), "tpu-v5e", space=space, backend="numpy")
+    >>> costs = tc.evaluate(tc.gemms(512, 512, 512), "tpu-v5e", space=space)
     >>> tc.plots.landscape(costs).get_ylabel()
     'vmem_m (elements)'
     """

@@ -53,7 +53,7 @@ def roofline(result: xr.Dataset, ax: Axes | None = None, *, level: str = "dram",
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), "tpu-v5e")
     >>> tc.plots.roofline(best).get_xlabel()
     'arithmetic intensity at dram (FLOP/B)'
     """

@@ -35,7 +35,7 @@ def staircase(result: xr.Dataset, ax: Axes | None = None, *, threshold: float = 
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), "tpu-v5e")
     >>> tc.plots.staircase(best).get_xlabel()
     'm (elements)'
     """

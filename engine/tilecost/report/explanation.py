@@ -79,7 +79,7 @@ def explain(
     Examples
     --------
     >>> import tilecost as tc
-    >>> print(tc.explain(tc.gemms(1, 4096, 4096), "tpu-v5e", backend="numpy"))  # doctest: +ELLIPSIS
+    >>> print(tc.explain(tc.gemms(1, 4096, 4096), "tpu-v5e"))  # doctest: +ELLIPSIS
     1 × 4096 × 4096, bf16, on tpu-v5e, by loopnest
     ..., limited by dram: ...
     """

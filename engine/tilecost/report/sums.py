@@ -34,7 +34,7 @@ def totals(result: xr.Dataset, *, by: str | None = None) -> Report:
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.transformer_gemms("gpt2", tokens=512), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.transformer_gemms("gpt2", tokens=512), "tpu-v5e")
     >>> str(tc.report.totals(best)).splitlines()[0]
     'Totals for gpt2, with repeats'
     """

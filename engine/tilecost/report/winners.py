@@ -60,7 +60,7 @@ def optimum(best: xr.Dataset, *, show_all: bool = False) -> Report:
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms([1, 2048], 4096, 4096), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms([1, 2048], 4096, 4096), "tpu-v5e")
     >>> str(tc.report.optimum(best)).splitlines()[0]
     '2 bf16 GEMMs on tpu-v5e: least time by loopnest (reuse refill)'
     """

@@ -33,7 +33,7 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     --------
     >>> import tilecost as tc
     >>> import tempfile
-    >>> best = tc.optimize(tc.gemms(512, 512, 512), "tpu-v5e", backend="numpy")
+    >>> best = tc.optimize(tc.gemms(512, 512, 512), "tpu-v5e")
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tc.save(best, f"{folder}/best.csv")
     ...     tc.load(f"{folder}/best.csv").identical(best)
@@ -74,9 +74,9 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     >>> import tilecost as tc
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     tc.save(tc.optimize(tc.gemms(512, 512, 512), "tpu-v5e", backend="numpy"), f"{folder}/best.nc")
+    ...     tc.save(tc.optimize(tc.gemms(512, 512, 512), "tpu-v5e"), f"{folder}/best.nc")
     ...     saved = tc.load(f"{folder}/best.nc")
-    >>> again = tc.evaluate(saved, tc.load_hardware(saved), space=saved, backend="numpy")
+    >>> again = tc.evaluate(saved, tc.load_hardware(saved), space=saved)
     >>> again.time.item() == saved.time.item()
     True
     """

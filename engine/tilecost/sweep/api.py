@@ -70,7 +70,7 @@ def evaluate(
     --------
     >>> import tilecost as tc
     >>> space = {"vmem_m": [256, 1024], "vmem_n": 1024, "vmem_k": 512, "vmem_order": "mnk", "dataflow": "ws"}
-    >>> costs = tc.evaluate(tc.gemms(4096, 4096, 4096), "tpu-v5e", space=space, backend="numpy")
+    >>> costs = tc.evaluate(tc.gemms(4096, 4096, 4096), "tpu-v5e", space=space)
     >>> (costs.dram_bytes // 2**20).values.tolist()
     [[672, 288]]
     """
@@ -136,7 +136,7 @@ def optimize(
     Examples
     --------
     >>> import tilecost as tc
-    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), ["tpu-v5e", "tpu-v6e"], backend="numpy")
+    >>> best = tc.optimize(tc.gemms([1, 4096], 4096, 4096), ["tpu-v5e", "tpu-v6e"])
     >>> best.time.dims
     ('gemm', 'hardware')
     >>> best.bound.sel(hardware="tpu-v5e").values.tolist()

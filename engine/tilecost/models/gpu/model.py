@@ -37,7 +37,7 @@ class Gpu(Model):
     --------
     >>> import tilecost as tc
     >>> from tilecost.models.gpu import Gpu
-    >>> best = tc.optimize(tc.gemms(4096, 4096, 4096), "h100-sxm", model=Gpu(correction=False), backend="numpy")
+    >>> best = tc.optimize(tc.gemms(4096, 4096, 4096), "h100-sxm", model=Gpu(correction=False))
     >>> best.bound.item(), best.correction.item()
     ('compute', 1.0)
     """

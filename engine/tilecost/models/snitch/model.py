@@ -44,7 +44,7 @@ class Snitch(Model):
     Examples
     --------
     >>> import tilecost as tc
-    >>> tc.evaluate(tc.gemms(8, 8, 8), "snitch", model=tc.models.Snitch(), backend="numpy").fpu_cycles.item()
+    >>> tc.evaluate(tc.gemms(8, 8, 8), "snitch", model=tc.models.Snitch()).fpu_cycles.item()
     512
     """
 

@@ -17,11 +17,12 @@ from tilecost.sweep.search.bounded.standings import Finalists, Standings
 
 FEW_NODES = 2**4  # so few take no longer to split than one does
 WORTH_BOUNDING = 2**8  # fewer are sooner split again
-WIDENING = 3  # from one pass to the next
-NARROWING = 0.7  # from one step of a pass to the next, since deep nodes are mostly each other's ties
+WIDENING, DEEP_WIDENING = 4, 2  # from one pass to the next; a deep pass wastes more if it is too wide
+DEEP_AXES = 12
+NARROWING = 0.5  # from one step of a pass to the next, since deep nodes are mostly each other's ties
 MOST_SPLIT = 2**15  # nodes in a step
 MOST_TAKEN_UP = 2**19  # of those that wait; taking the latest keeps their number bounded
-LOOK_AHEAD = 3  # keys
+LOOK_AHEAD = 5  # keys
 _BITS_OF_ONE = np.float64(1).view(np.int64)
 
 
@@ -38,8 +39,9 @@ class Descent:
     def run(self, roots: Ids) -> None:
         """Until the standings are final."""
         self._descend(roots, np.ones(len(roots), np.int8), width := 1)
+        widening = WIDENING if len(self._layout.axes) < DEEP_AXES else DEEP_WIDENING
         while self._waiting:
-            nodes, width = self._take_up(), min(width * WIDENING, MOST_SPLIT)
+            nodes, width = self._take_up(), min(width * widening, MOST_SPLIT)
             open_keys = first_open_key(nodes.keys, self._standings.bars.take(self._rows(nodes.ids), axis=1))
             self._descend(*self._best_few(nodes, open_keys, width), width)
 

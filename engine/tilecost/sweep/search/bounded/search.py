@@ -26,8 +26,8 @@ from tilecost.sweep.search.goal import Goal
 from tilecost.sweep.search.strategy import Rows, Run
 
 # A block's tables should take no more floats than the first, unless it would have too few lanes to share its steps.
-USUAL_FLOATS, MOST_FLOATS = 2**23, 2**25
-FEWEST_LANES, MOST_LANES = 2**8, 2**13
+USUAL_FLOATS, MOST_FLOATS = 2**24, 2**26
+FEWEST_LANES, MOST_LANES = 2**8, 2**14
 TABLES_SHARE = 0.2  # of the work, roughly
 MOST_THREADS = 4  # more would wait for the GIL
 SECONDS_A_FLOAT = 2e-8  # a search takes time roughly as its tables take room
@@ -50,11 +50,11 @@ class BoundedSearch:
         lanes = min(max(USUAL_FLOATS // floats, FEWEST_LANES), MOST_FLOATS // floats, MOST_LANES)
         self._block_rows = max(lanes // layout.lanes, 1)
         self._row_floats, self._rows = floats * layout.lanes, problem.size(goal.kept_dims)
-        self.fits_memory = self._row_floats <= 4 * MOST_FLOATS
+        self.fits_memory = self._row_floats <= 2 * MOST_FLOATS
 
         self.key = formulas.floor.program, floats, self._block_rows
         self.compile_seconds = 0.006 * len(formulas.floor.program)
-        self.fewest_compiled_rows = self._rows_for_a_thread = -(-self._block_rows // 8)
+        self.fewest_compiled_rows = self._rows_for_a_thread = -(-self._block_rows // 16)
 
     def rough_seconds(self) -> float:
         return SECONDS_A_FLOAT * self._row_floats * self._rows

@@ -18,7 +18,8 @@ from tilecost.sweep.search.bounded.sets import Sets
 
 Inputs = Callable[[Key], Array]  # gives each as [value, lane or 1]
 
-IN_CACHE = 2**17  # floats
+IN_CACHE = 2**17  # floats of a table
+LONG_ENOUGH = 2**14  # entries, for threads to overlap on an array call
 
 
 class Tables(NamedTuple):
@@ -56,7 +57,7 @@ def tabulate(layout: Layout, formulas: Formulas, inputs: Inputs, lanes: int, roo
         for number in np.flatnonzero(np.bincount(edition)).tolist():
             sets, first = factor.editions[number], layout.first_sets[owner - 1][number]
             its_lanes, size = np.flatnonzero(edition == number), len(sets.cuts) * width
-            step = -(-IN_CACHE // size)
+            step = max(IN_CACHE // size, LONG_ENOUGH // sets.entries, 1)
             for some in (its_lanes[start : start + step] for start in range(0, len(its_lanes), step)):
                 table = _table(factor, sets, owner, shares, tape, _of_lanes(inputs, some))
                 np.copyto(terms[end : end + table.size].reshape(-1, len(table), width), table.transpose(1, 0, 2))
