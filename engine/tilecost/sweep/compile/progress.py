@@ -97,11 +97,8 @@ class Progress:
             self._bar = _started_bar(self._rows, always=bool(self._shown))
             self._shown = self._bar is not None
         if self._bar is not None:
-            left = self._estimate
-            words = (
-                "" if self._done() >= self._rows else "preparing" if left is None else f"about {duration(left)} left"
-            )
-            self._bar.update(self._bar.task_ids[0], completed=self._done(), left=words)
+            words = "preparing" if self._estimate is None else f"about {duration(self._estimate)} left"
+            self._bar.update(self._bar.task_ids[0], completed=self._done(), left="" if self._done() >= self._rows else words)
 
 
 _listeners: dict[int, Report] = {}

@@ -48,8 +48,9 @@ class Block:
         for start in range(0, len(ids), size):
             some = padded = ids[start : start + size]
             if len(some) < size:
-                padded = np.zeros((size, ids.shape[1]), np.int32)
+                padded = np.empty((size, ids.shape[1]), np.int32)
                 padded[: len(some)] = some
+                padded[len(some) : len(some) + COMPILED_STEP] = some[0]  # the last step reads on to its end
             asked = _Asked(padded, np.int32(len(some)), self._on_device, self._constants, self._bars)
             keys, open_keys = backend.run(_bound, self._plan, asked, self._device)
             found.append((keys[:, : len(some)], open_keys[: len(some)]))
@@ -58,9 +59,8 @@ class Block:
 
     def costs(self, ids: Ids) -> Floats:
         """[figure, candidate], as `Finalists` holds them."""
-        feasible, *outputs = self._formulas.exact(
-            _fetcher(find_backend("numpy"), self._plan, self._tables, ids)
-        ).values()
+        fetch = _fetcher(find_backend("numpy"), self._plan, self._tables, ids)
+        feasible, *outputs = self._formulas.exact(fetch).values()
         figures = np.empty((len(outputs), len(ids)))
         for figure, output in zip(figures, outputs, strict=True):
             figure[:] = output
@@ -93,10 +93,8 @@ def _bound(backend: Backend, plan: _Plan, asked: _Asked) -> tuple[Array, Array]:
         ids = backend.window(asked.ids, start, size)
         rows = ids[:, LANE] // plan.lanes_of_a_row if plan.lanes_of_a_row > 1 else ids[:, LANE]
         rows = rows if backend.fixed_shapes else rows.astype(np.intp)
-        feasible, objective, *ties = plan.floor.run(
-            xp, asked.constants, _fetcher(backend, plan, asked.tables, ids)
-        ).values()
-        keys = hold(xp, xp.stack(xp.broadcast_arrays(rows, objective, *ties)[1:]))
+        feasible, *floors = plan.floor.run(xp, asked.constants, _fetcher(backend, plan, asked.tables, ids)).values()
+        keys = hold(xp, xp.stack(xp.broadcast_arrays(rows, *floors)[1:]))
         open_keys = first_open_key(keys, [backend.gather(bar, rows) for bar in asked.bars]) * feasible
         return backend.write(found[0], start, keys, axis=1), backend.write(found[1], start, open_keys)
 
@@ -116,7 +114,6 @@ def _fetcher(backend: Backend, plan: _Plan, tables: Sequence[Array], ids: Array)
     # XLA runs one large gather far better than many small ones.
     wanted = sorted(set(places.values()))
     owner, column = np.array(wanted, np.int32).T
-    every = hold(
-        backend.xp, backend.gather(terms, backend.gather(hold(backend.xp, addresses), owner) + column[:, None])
-    )
+    positions = backend.gather(hold(backend.xp, addresses), owner) + column[:, None]
+    every = hold(backend.xp, backend.gather(terms, positions))
     return lambda key: every[wanted.index(places[key])]

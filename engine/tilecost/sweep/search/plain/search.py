@@ -16,7 +16,7 @@ from tilecost.sweep.search.plain.kernel import search
 from tilecost.sweep.search.plain.plan import plan_search
 from tilecost.sweep.search.strategy import Rows, Run
 
-SECONDS_A_CANDIDATE = 3e-8
+SECONDS_A_CANDIDATE = 3e-8  # on NumPy, with formulas as long as those of loopnest
 
 
 class PlainSearch:
@@ -24,11 +24,10 @@ class PlainSearch:
         self._problem, self._goal = problem, goal
         self._plans = {"numpy": plan_search(problem, goal, find_backend("numpy"))}
         plan = self._plans["numpy"][0]
-        self.key = plan.formula, goal, problem.shape(goal.reduced_dims(problem))
+        self.key = plan.formula, plan.program, goal, problem.shape(goal.reduced_dims(problem))
         self.fewest_compiled_rows = BRIEF_SEARCH // (prod(plan.item_shape) * prod(plan.inner_shape)) // 8 + 1
-        self.compile_seconds, self.speedup = (
-            (6.0, 15.0) if plan.item_dims else (0.7 + 0.003 * len(plan.program or ()), 6.0)
-        )
+        self.compile_seconds = 6.0 if plan.item_dims else 0.7 + 0.003 * len(plan.program or ())
+        self.speedup = 15.0 if plan.item_dims else 6.0
 
     def rough_seconds(self) -> float:
         problem, goal = self._problem, self._goal
@@ -51,7 +50,5 @@ class PlainSearch:
 
         groups = -(-len(rows) // plan.group_rows)
         groups_per_chunk = -(-groups // (8 * len(backend.workers())))  # enough chunks to even out the threads' loads
-        groups_per_chunk = min(groups_per_chunk, plan.most_groups)
-        return Run(
-            backend, backend.workers(), rows, min(plan.chunk_rows, max(groups_per_chunk, 1) * plan.group_rows), winners
-        )
+        chunk_rows = max(min(groups_per_chunk, plan.most_groups), 1) * plan.group_rows
+        return Run(backend, backend.workers(), rows, min(chunk_rows, plan.chunk_rows), winners)
