@@ -15,8 +15,8 @@ from tilecost.sweep.search.bounded.nodes import FIRST_SET, GUIDE, Floats, Ids, I
 
 Ranks = NDArray[np.int32]  # the axis of least rank is split
 
-# Each of these steps in rank outweighs all that those before it can add.
-CUT, STAGE, PART, FALLBACK, SPENT = 2**2, 2**6, 2**11, 2**17, 2**24
+# Steps in rank. A long ladder's next cut waits for the next part's first, or each fine range would repeat those splits.
+STAGE, PART, CUT, FALLBACK, SPENT = 2**6, 2**11, 2**11 + 2**5, 2**17, 2**24
 
 
 class Branching:
