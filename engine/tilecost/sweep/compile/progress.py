@@ -98,7 +98,9 @@ class Progress:
             self._shown = self._bar is not None
         if self._bar is not None:
             words = "preparing" if self._estimate is None else f"about {duration(self._estimate)} left"
-            self._bar.update(self._bar.task_ids[0], completed=self._done(), left="" if self._done() >= self._rows else words)
+            self._bar.update(
+                self._bar.task_ids[0], completed=self._done(), left="" if self._done() >= self._rows else words
+            )
 
 
 _listeners: dict[int, Report] = {}

@@ -16,7 +16,9 @@ from tilecost.sweep.search.bounded.nodes import FIRST_SET, GUIDE, Floats, Ids, I
 Ranks = NDArray[np.int32]  # the axis of least rank is split
 
 # Steps in rank. A long ladder's next cut waits for the next part's first, or each fine range would repeat those splits.
-STAGE, PART, CUT, FALLBACK, SPENT = 2**6, 2**11, 2**11 + 2**5, 2**17, 2**24
+STAGE, PART, CUT = 2**6, 2**11, 2**11 + 2**5
+AXIS = 2**16  # in axis order, one is cut to the end before the next, since it outweighs them all in the index
+FALLBACK, SPENT = 2**23, 2**26
 
 
 class Branching:
@@ -29,8 +31,8 @@ class Branching:
             {factor.axes[0]: kind for factor, kind in zip(layout.factors, guide, strict=True) if factor.kinds}
             for guide in layout.guides
         ]
-        by_index = ranks([[axis] for axis in axis_order])
-        self._last_resort = np.array(by_index, np.int32) + (FALLBACK - STAGE * len(axis_order))
+        by_index = [AXIS * axis_order.index(axis) for axis in layout.axes]
+        self._last_resort = np.array(by_index, np.int32) + AXIS
         self._for_parts = np.array(
             [[ranks(floors.drivers(part, kinds)) for kinds in named_kinds] for part in floors.parts], np.int32
         )
