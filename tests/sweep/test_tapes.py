@@ -71,6 +71,8 @@ def test_a_loop_over_machines_stops_recording_and_gets_the_same_answers():
     gemms, space = tc.gemms([100, 4097], 1024, 513), {"vmem_order": ["mnk", "kmn"], "dataflow": "ws"}
     capacities = [2**15 + 4096 * step for step in range(recording.MOST_MACHINES + 6)]
     together = tc.optimize(gemms, "tpu-v5e", space=space, vary={"vmem.capacity_bytes": capacities})
+    landscape._tape_for.cache_clear()
+    recording._figures_recorded_for.cache_clear()
     with patch.object(landscape, "record", wraps=record) as recorded:
         for at, capacity in enumerate(capacities):
             calls = recorded.call_count
