@@ -131,6 +131,17 @@ def test_new_shapes_and_hardware_values_never_recompile_and_jax_is_left_alone(se
     assert all(type(variable.data) is np.ndarray for variable in best.data_vars.values())
 
 
+def test_visiting_items_compiles_once_for_any_types_batches_and_varied_fields(caplog, request):
+    space = {"vmem_m": [16, 24, 512] * 4}
+    plainly(GEMMS, "tpu-v5e", space=space, backend="jax")
+    jax.config.update("jax_log_compiles", True)
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
+    many = tc.gemms(np.arange(1, 3000), 77, 99_999, dtype=["int8", "bf16"] * 1499 + ["int8"], batch=np.arange(1, 3000))
+    plainly(many, "tpu-v6e", space=space, backend="jax")
+    plainly(GEMMS, "tpu-v5e", space=space, vary={"vmem.capacity_bytes": [2**20, 2**22], "cores": [1, 2]}, backend="jax")
+    assert "Compiling" not in caplog.text
+
+
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (False, False), (None, False)])
 def test_the_progress_bar_can_be_forced_or_turned_off(progress, shown, monkeypatch):
     monkeypatch.setattr("sys.stderr", stream := io.StringIO())

@@ -1,7 +1,8 @@
 """How a chunk of rows reaches a kernel: every number as an argument, in arrays whose shapes never change.
 
 A row is one position along the dimensions that are chunked. Inputs with one value a row travel in one matrix, so new
-shapes, new hardware values and a newly varied field all reuse the compiled code.
+shapes, new hardware values and a newly varied field all reuse the compiled code. A recorded formula is the exception:
+it folds the `constants` in, so a field that starts to vary changes it.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence

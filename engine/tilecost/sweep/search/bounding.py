@@ -1,6 +1,5 @@
 """What a model lets a search leave open within a set of candidates."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,9 +13,7 @@ from tilecost.sweep.search.goal import Goal
 
 class Bounding(NamedTuple):
     floors: Floors
-    own_dims: dict[
-        str, str
-    ]  # the axes that a set may leave open, each with the reduced dimension that it has to itself
+    own_dims: dict[str, str]  # those of the axes that a set may leave open
 
 
 def bounding_for(problem: Problem, goal: Goal) -> Bounding | None:
@@ -31,11 +28,6 @@ def bounding_for(problem: Problem, goal: Goal) -> Bounding | None:
 
 
 def _own_dims(problem: Problem, goal: Goal, floors: Floors) -> dict[str, str]:
-    users = Counter(dim for axis in problem.choice.values() for dim in axis.dims)
-    own = {}
-    for name in (*(name for chain in problem.declared.tile_chains.values() for name in chain), *floors.words):
-        dims = [dim for dim in problem.choice[name].dims if dim not in goal.kept_dims]
-        is_plain = len(problem.choice[name].dims) == 1 or name not in floors.words
-        if len(dims) == 1 and users[dims[0]] == 1 and is_plain:
-            own[name] = dims[0]
-    return own
+    own, lists = goal.own_dims(problem), goal.plain_lists(problem)
+    tiles = {name: own[name] for chain in problem.declared.tile_chains.values() for name in chain if name in own}
+    return tiles | {name: lists[name] for name in floors.words if name in lists}

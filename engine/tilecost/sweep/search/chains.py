@@ -1,6 +1,5 @@
 """Chains of nested tile sides, and which of them differ once clamped to each other and to a row's size."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
@@ -30,13 +29,11 @@ class Chains(NamedTuple):
 
 def shared_ladders(problem: Problem, goal: Goal) -> dict[str, tuple[Sequence[str], Ladders]]:
     """For each side whose chains can be listed once for all rows, its axes and their values."""
-    users = Counter(dim for axis in problem.choice.values() for dim in axis.dims)
+    lists = goal.plain_lists(problem)
     found: dict[str, tuple[Sequence[str], Ladders]] = {}
     for side, names in problem.declared.tile_chains.items():
-        dims = [problem.choice[name].dims for name in names]
-        if any(dims) and all(
-            not own or (len(own) == 1 == users[own[0]] and own[0] not in goal.kept_dims) for own in dims
-        ):
+        varying = [name for name in names if problem.choice[name].dims]
+        if varying and all(name in lists for name in varying):
             ladders = tuple(tuple(problem.choice[name].values.ravel().tolist()) for name in names)
             found |= {side: (names, ladders)} if worth_merging(ladders) else {}
     return found

@@ -42,7 +42,7 @@ def bounded_search(problem: Problem, goal: Goal) -> BoundedSearch | None:
     bounding = bounding_for(problem, goal)
     if not bounding or problem.size(list(bounding.own_dims.values())) < FEWEST_TO_BOUND:
         return None
-    factors = find_factors(problem, bounding)
+    factors = find_factors(problem, goal, bounding)
     return search if factors and (search := BoundedSearch(problem, goal, bounding, factors)).fits_memory else None
 
 

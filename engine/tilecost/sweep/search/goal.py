@@ -1,5 +1,6 @@
 """What a search looks for: an objective, its tie rule, a number of places and the axes to leave unreduced."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -35,6 +36,16 @@ class Goal:
 
     def reduced_dims(self, problem: Problem) -> list[str]:
         return [dim for dim in problem.dims if dim not in self.kept_dims]
+
+    def own_dims(self, problem: Problem) -> dict[str, str]:
+        """Each axis that has one reduced dimension and shares it with no other axis, and that dimension."""
+        users = Counter(dim for axis in problem.choice.values() for dim in axis.dims)
+        reduced = {name: set(axis.dims).difference(self.kept_dims) for name, axis in problem.choice.items()}
+        return {name: dim for name, dims in reduced.items() for dim in dims if len(dims) == 1 and users[dim] == 1}
+
+    def plain_lists(self, problem: Problem) -> dict[str, str]:
+        """Those of `own_dims` whose values are the same for every row."""
+        return {name: dim for name, dim in self.own_dims(problem).items() if len(problem.choice[name].dims) == 1}
 
 
 def checked_goal(problem: Problem, objective: str, maximize: bool, top: int | None, keep: Sequence[str]) -> Goal:

@@ -12,7 +12,8 @@ from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search.bounded.nodes import Floats, Index
 from tilecost.sweep.search.bounded.sets import Sets, sets_of
 from tilecost.sweep.search.bounding import Bounding
-from tilecost.sweep.search.chains import Ladders, distinct_chains, worth_merging
+from tilecost.sweep.search.chains import Ladders, distinct_chains, shared_ladders
+from tilecost.sweep.search.goal import Goal
 
 MOST_ENTRIES = 2**18  # their tables must fit memory for a row at least
 SHORTER_BY, FEWEST_SHORTENED = 0.6, 12
@@ -37,15 +38,15 @@ class Factor:
         return [sets_of(self.values[:count], self.kinds) for count in reversed(counts)]
 
 
-def find_factors(problem: Problem, bounding: Bounding) -> tuple[Factor, ...]:
+def find_factors(problem: Problem, goal: Goal, bounding: Bounding) -> tuple[Factor, ...]:
     """There are none if a side has too many chains to list."""
     (floors, dims), choice, factors = bounding, problem.choice, []
+    shared = shared_ladders(problem, goal)
     for side, names in problem.declared.tile_chains.items():
         if not any(name in dims for name in names):
             continue
-        if all(len(choice[name].dims) == (name in dims) for name in names):
-            ladders = tuple(tuple(choice[name].values.ravel().tolist()) for name in names)
-            factors.append(_shared_chains(side, tuple(names), ladders))
+        if side in shared:
+            factors.append(_shared_chains(side, tuple(names), shared[side][1]))
         else:
             factors.append(_own_chains(side, tuple(names), tuple(problem.sizes.get(dims.get(n, ""), 1) for n in names)))
     for name in (name for name in floors.words if name in dims):
@@ -57,7 +58,7 @@ def find_factors(problem: Problem, bounding: Bounding) -> tuple[Factor, ...]:
 
 @lru_cache(maxsize=32)
 def _shared_chains(side: str, names: tuple[str, ...], ladders: Ladders) -> Factor | None:
-    if not worth_merging(ladders) or len((chains := distinct_chains(ladders)).sides) > MOST_ENTRIES:
+    if len((chains := distinct_chains(ladders)).sides) > MOST_ENTRIES:
         return None
     return Factor(names, chains.positions, chains.sides, side, chains.distinct_above)
 

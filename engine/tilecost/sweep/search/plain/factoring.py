@@ -4,7 +4,6 @@ Each side's tile axes merge into one dimension of chains. Two of those make the 
 items that differ once clamped to it.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from tilecost.sweep.inputs.named_arrays import NamedArray
 from tilecost.sweep.inputs.problem import Problem
 from tilecost.sweep.search.chains import distinct_chains, shared_ladders
 from tilecost.sweep.search.goal import Goal
-from tilecost.sweep.search.nominal import EXACT_IN_FLOATS
+from tilecost.sweep.search.nominal import EXACT_IN_FLOATS, Numbering
 
 SMALL_SPACE = 2**11  # up to here, costing everything is quicker than choosing what to cost
 BRIEF_SEARCH = 2**16  # and on NumPy, up to so many in all the rows
@@ -67,21 +66,11 @@ def factor_space(problem: Problem, goal: Goal, *, compiled: bool) -> Factors:
     return factors
 
 
-def _private_dims(problem: Problem, reduced: Sequence[str]) -> dict[str, str]:
-    users = Counter(dim for axis in problem.choice.values() for dim in axis.dims)
-    return {
-        name: axis.dims[0]
-        for name, axis in problem.choice.items()
-        if len(axis.dims) == 1 and axis.dims[0] in reduced and users[axis.dims[0]] == 1
-    }
-
-
 def _merge_chains(problem: Problem, goal: Goal, *, for_any_rows: bool) -> Factors:
     reduced = goal.reduced_dims(problem)
-    private = _private_dims(problem, reduced)
-    offsets = {
-        dim: np.arange(problem.sizes[dim]) * float(problem.size(reduced[at + 1 :])) for at, dim in enumerate(reduced)
-    }
+    private = goal.plain_lists(problem)
+    numbering = Numbering(reduced, problem.shape(reduced))
+    offsets = {dim: numbering.share(dim, np.arange(problem.sizes[dim]))[0] for dim in reduced}
     choice, thresholds, sides = dict(problem.choice), {}, {}
     for side, (names, ladders) in shared_ladders(problem, goal).items():
         listed = [name for name in names if name in private]

@@ -24,7 +24,7 @@ def offered(
     values: Mapping[Key, Array],
 ) -> Array:
     """The objective such that less is better, and infinite where a candidate cannot be offered."""
-    matches = [choice[name] == values[Source.MATCH, name] for name in goal.matched]
+    matches = [choice[name] == values[Source.MATCH, name] for name in goal.matched_axes]
     is_offered = reduce(xp.logical_and, matches, xp.logical_and(feasible, objective == objective))
     return xp.where(is_offered, -objective if goal.maximize else objective, np.inf)
 
